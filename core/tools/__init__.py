@@ -1,0 +1,1 @@
+"""Tools for the model agent: the table, hooks, execution and output shaping."""
