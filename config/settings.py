@@ -39,9 +39,7 @@ class WorkerSettings(Section):
 
 
 class RecoverySettings(Section):
-    delays: tuple[Annotated[float, Field(ge=0, allow_inf_nan=False)], ...] = Field(
-        (60, 120, 240), min_length=1
-    )
+    delays: tuple[Annotated[float, Field(ge=0, allow_inf_nan=False)], ...] = Field((60, 120, 240), min_length=1)
     ask_timeout: Seconds = 86400
     live_ask_timeout: Seconds = 600
     delivery_timeout: Seconds = 86400
