@@ -1,8 +1,8 @@
 """What the five fake chat platforms share, so that one suite can drive them all.
 
-A test plays the people (`say`, `edit`, `delete`, `press`), breaks things (`fail`, `stop`), and looks at what the
-bot did (`posted`, `calls`). A subclass, `Fake<Kind>` in `<kind>.py`, speaks its platform's wire format: it fills
-in the last section, and its routes go through `attend` and `post`. All state changes on the server's loop.
+A test plays the people (`say`, `edit`, `delete`, `press`), breaks things (`fail`, `stop`), and looks at what
+the bot did (`posted`, `calls`). A subclass, `Fake<Kind>` in `<kind>.py`, speaks its platform's wire format: it
+fills in the last section, and its routes go through `attend` and `post`. State changes on the server's loop.
 """
 
 import asyncio
@@ -215,7 +215,7 @@ class FakePlatform(FakeServer):
 
     @on_loop
     def fail(self, action, kind, *, chat=None, times=1, seconds=1):
-        """Makes the next `times` calls go wrong, in one chat or in any. A download's "chat" is its file's name."""
+        """Spoils the next `times` calls, in one chat or in any. For a download, `chat` is a file name."""
         self.faults[action, chat] = Fault(kind, times, seconds, self.loop)
         return self.faults[action, chat]
 
