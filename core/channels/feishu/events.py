@@ -1,0 +1,127 @@
+"""What Feishu's events mean."""
+
+import asyncio
+from urllib.parse import quote
+
+from core.channels.feishu.api import Api, message_path
+from core.channels.feishu.content import files_of, parsed, text_of
+from core.channels.lookups import Lookups
+from core.channels.payloads import Json, identifier, string
+from core.channels.protocol import Delete, Event, Malformed, Message, NotSent, Press
+from core.channels.slack.text import COMMANDS
+
+
+def chat_of(payload: Json) -> str:
+    """The chat that an event belongs to, or "" if it is of no interest."""
+    if "header" not in payload and payload["event"]["type"] == "message":
+        raise Malformed("the event is of version 1.0; subscribe the app to im.message.receive_v1 (version 2.0)")
+    match payload.get("header", {}).get("event_type"):
+        case "im.message.receive_v1":
+            return identifier(payload["event"]["message"]["chat_id"])
+        case "im.message.recalled_v1":
+            return identifier(payload["event"]["chat_id"])
+        case "card.action.trigger":
+            return identifier(payload["event"]["context"]["open_chat_id"])
+    return ""
+
+
+class Reader:
+    def __init__(self, api: Api, app_id: str) -> None:
+        self._api, self._app_id = api, app_id
+        self._lookups = Lookups()
+
+    async def events(self, payload: Json) -> list[Event]:
+        """Raises `NotSent` if it cannot tell yet whether a message is for the bot, so that it comes again."""
+        if not (chat := chat_of(payload)):
+            return []
+        header, event = payload["header"], payload["event"]
+        if header["event_type"] == "im.message.receive_v1":
+            return await self._message(chat, event["sender"], event["message"])
+        if header["event_type"] == "im.message.recalled_v1":
+            return [Delete(chat=chat, id=identifier(event["message_id"]))]
+        if not (command := string((event["action"].get("value") or {}).get("command"))):
+            return []
+        sender = identifier(event["operator"]["open_id"])
+        return [Press(chat=chat, id=identifier(header["event_id"]), sender=sender, command=command)]
+
+    async def identity(self) -> Json:
+        bot: Json = (await self._api.call("GET", "bot/v3/info")).get("bot", {})
+        return bot
+
+    def close(self) -> None:
+        self._lookups.close()
+
+    async def _message(self, chat: str, sender: Json, message: Json) -> list[Event]:
+        if (kind := string(message["message_type"])) == "system":
+            return []
+        message_id, person = identifier(message["message_id"]), identifier(sender["sender_id"]["open_id"])
+        group = message.get("chat_type", "p2p") != "p2p"
+        from_bot = sender.get("sender_type", "user") != "user"
+        mentions = message.get("mentions") or ()
+        # A topic is known by its first message, since a reply to that one is the way to post in it.
+        thread = string(message.get("root_id") or message_id) if message.get("thread_id") else ""
+        bot, parent, name = await asyncio.gather(
+            self._bot(needed=bool(mentions) or from_bot, vital=group),
+            self._parent(string(message.get("parent_id")), vital=group and not mentions),
+            self._name(person, needed=group and not from_bot),
+        )
+        if person == bot:
+            return []
+        names = {
+            item["key"]: "" if item["id"].get("open_id") == bot else f"@{item['name']}" for item in mentions
+        }
+        content = parsed(message["content"])
+        text = text_of(kind, content, names)
+        mentioned = "" in names.values()
+        replies_to_bot = parent.get("sender", {}).get("id") == self._app_id
+        # Every message in a topic has the first one as its parent. That is news only when the bot is called in.
+        quotes = mentioned or message.get("parent_id") != thread
+        said = Message(
+            chat=chat,
+            thread=thread,
+            id=message_id,
+            sender=person,
+            sender_name=name,
+            text=text,
+            group=group,
+            addressed=not group or mentioned or replies_to_bot or is_command(text),
+            from_bot=from_bot,
+            quote=_quoted_text(parent) if quotes else "",
+            files=files_of(message_id, kind, content),
+        )
+        return [said]
+
+    async def _bot(self, *, needed: bool, vital: bool) -> str:
+        bot = await self._lookups.get(self.identity) if needed else {}
+        if bot is None and vital:
+            raise NotSent("the bot's own id is not known yet")
+        return string((bot or {}).get("open_id"))
+
+    async def _parent(self, parent_id: str, *, vital: bool) -> Json:
+        look_up = self._lookups.require if vital else self._lookups.get
+        return (parent_id and await look_up(self._stored_message, parent_id)) or {}
+
+    async def _stored_message(self, message_id: str) -> object:
+        as_sent = {"card_msg_content_type": "user_card_content"}
+        found = await self._api.call("GET", message_path(message_id), params=as_sent)
+        return next(iter(found.get("data", {}).get("items", ())), None)
+
+    async def _name(self, person: str, *, needed: bool) -> str:
+        return string(await self._lookups.get(self._user_name, person)) if needed else ""
+
+    async def _user_name(self, person: str) -> object:
+        found = await self._api.call("GET", f"contact/v3/users/{quote(person, safe='')}")
+        return found.get("data", {}).get("user", {}).get("name")
+
+
+def is_command(text: str) -> bool:
+    return text.startswith("/") and text[1:].partition(" ")[0].lower() in COMMANDS
+
+
+def _quoted_text(message: Json) -> str:
+    names = {item["key"]: f"@{item['name']}" for item in message.get("mentions") or ()}
+    # A recalled or forwarded message has a plain remark where its JSON would be.
+    try:
+        return text_of(message["msg_type"], parsed(message["body"]["content"]), names)
+    except (KeyError, ValueError):
+        return ""
