@@ -1,7 +1,6 @@
 """One Telegram bot."""
 
 import asyncio
-import hmac
 import json
 import zlib
 from collections.abc import Mapping
@@ -11,6 +10,7 @@ from typing import Any
 import structlog
 
 from config.channels.telegram import TelegramSettings
+from core.channels.payloads import matches
 from core.channels.protocol import (
     REPEAT_LABEL,
     Channel,
@@ -57,8 +57,8 @@ class TelegramChannel(Channel):
             )
 
     async def read_webhook(self, headers: Mapping[str, str], body: bytes) -> Webhook:
-        given = headers.get("x-telegram-bot-api-secret-token", "").encode(errors="replace")
-        if self._settings.mode != "webhook" or not hmac.compare_digest(given, self._secret.encode()):
+        given = headers.get("x-telegram-bot-api-secret-token")
+        if self._settings.mode != "webhook" or not matches(given, self._secret):
             raise Unverified("the secret token is wrong")
         try:
             update = json.loads(body)
@@ -74,7 +74,7 @@ class TelegramChannel(Channel):
 
     async def send(self, part: Part) -> str:
         message = _address(part.chat, part.thread) | _body(part)
-        reply = {}
+        reply: dict[str, Any] = {}
         if part.group and part.reply_to:
             reply["reply_parameters"] = {"message_id": int(part.reply_to), "allow_sending_without_reply": True}
         try:
@@ -164,7 +164,7 @@ def _address(chat: str, thread: str = "") -> dict[str, Any]:
 
 def _body(part: Part) -> dict[str, Any]:
     # A preview makes Telegram fetch a URL that the model chose, which could carry the chat's secrets away.
-    body = part.content | {"link_preview_options": {"is_disabled": True}}
+    body: dict[str, Any] = part.content | {"link_preview_options": {"is_disabled": True}}
     if part.repeat:
         body["text"] += f"\n\n{REPEAT_LABEL}"
     if part.buttons:

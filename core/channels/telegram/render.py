@@ -9,6 +9,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from core.channels.markdown import split, tables_as_code, utf16_length
+from core.channels.prose import WORD_JOINER
 from core.channels.protocol import REPEAT_LABEL, Content
 
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ def _convert(markdown: str) -> Content:
 
 def _defused(text: str) -> str:
     """Telegram finds @names in any text but code. An invisible word joiner hides them."""
-    return _URL_OR_MENTION.sub(lambda match: match[1] or "@\u2060", text)
+    return _URL_OR_MENTION.sub(lambda match: match[1] or "@" + WORD_JOINER, text)
 
 
 class _Writer:

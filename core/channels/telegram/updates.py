@@ -4,11 +4,10 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from core.channels.payloads import Json, string, well_formed
 from core.channels.protocol import Edit, Event, FileRef, Malformed, Message, Press
 
 KINDS = ("message", "edited_message", "callback_query")
-
-Json = dict[str, Any]
 
 _COMMAND = re.compile(r"/(\w+)(?:@(\w+))?(?!\S)")
 # A command that names no bot reaches every bot in the group, so only our own are taken as meant for us.
@@ -72,16 +71,14 @@ def events(update: Any, bot: Bot | None) -> list[Event]:
     update_id = number(update)
     bot = bot if is_from_group(update) else None
     event: Event | None = None
-    try:
+    with well_formed():
         if message := update.get("message"):
             event = _message(message, bot)
         elif message := update.get("edited_message"):
             event = _edit(message, bot, update_id)
         elif (query := update.get("callback_query")) and query.get("message") and query.get("data"):
             chat, sender = _id(query["message"]["chat"]["id"]), _id(query["from"]["id"])
-            event = Press(chat=chat, id=str(query["id"]), sender=sender, command=_string(query, "data"))
-    except (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError) as error:
-        raise Malformed(f"the update is not shaped as Telegram's are ({type(error).__name__})") from None
+            event = Press(chat=chat, id=str(query["id"]), sender=sender, command=string(query.get("data")))
     return [event] if event else []
 
 
@@ -97,7 +94,7 @@ def _message(message: Json, bot: Bot | None) -> Message | None:
     if bot and replied.get("from"):
         addressed = addressed or _id(replied["from"]["id"]) == bot.id
     sender = _sender(message)
-    names = (_string(sender, key) for key in ("title", "first_name", "last_name"))
+    names = (string(sender.get(key)) for key in ("title", "first_name", "last_name"))
     return Message(
         chat=chat,
         thread=_id(message["message_thread_id"]) if message.get("is_topic_message") else "",
@@ -108,9 +105,9 @@ def _message(message: Json, bot: Bot | None) -> Message | None:
         group=bot is not None,
         addressed=addressed or bot is None,
         from_bot=bool(sender.get("is_bot")),
-        quote=_string(message.get("quote") or {}, "text") or _text(replied, None)[0],
+        quote=string((message.get("quote") or {}).get("text")) or _text(replied, None)[0],
         files=files or _files(replied),
-        album=_string(message, "media_group_id"),
+        album=string(message.get("media_group_id")),
     )
 
 
@@ -150,7 +147,7 @@ def _read(message: Json, bot: Bot | None) -> tuple[str | None, bool]:
 
 def _text(message: Json, bot: Bot | None) -> tuple[str, bool]:
     """The text without mentions of the bot and with hidden links spelled out, and whether it had a mention."""
-    text = _string(message, "text") or _string(message, "caption")
+    text = string(message.get("text")) or string(message.get("caption"))
     if not (entities := message.get("entities") or message.get("caption_entities")):
         return text or _described(message), False
     units = text.encode("utf-16-le", "surrogatepass")
@@ -208,20 +205,14 @@ def _files(message: Json) -> tuple[FileRef, ...]:
 
 def _file(file: Json, name: str, media_type: str) -> FileRef:
     return FileRef(
-        ref=_string(file, "file_id"),
-        name=_string(file, "file_name") or name,
-        media_type=_string(file, "mime_type") or media_type,
+        ref=string(file.get("file_id")),
+        name=string(file.get("file_name")) or name,
+        media_type=string(file.get("mime_type")) or media_type,
         size=int(_id(file["file_size"])) if file.get("file_size") else None,
     )
 
 
 def _id(value: Any) -> str:
-    if abs(number := int(value)) >= 2**63:
-        raise OverflowError
-    return str(number)
-
-
-def _string(parent: Json, key: str) -> str:
-    if not isinstance(value := parent.get(key) or "", str):
-        raise TypeError
-    return value
+    if not isinstance(value, int) or abs(value) >= 2**63:
+        raise ValueError
+    return str(value)
