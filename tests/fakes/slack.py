@@ -266,10 +266,11 @@ class FakeSlack(FakePlatform):
         if error := invalid(body):
             return refused(error)
         chat = body["channel"]
-        thread = body.get("thread_ts", "")
+        thread = body["thread_ts"] if body.get("thread_ts") in self.history[chat] else ""
         posted = self.post(Posted(chat, thread=thread, **appearance(body)))
         message = {"type": "message", "ts": posted.id, "user": BOT, "bot_id": BOT_ID, "app_id": APP}
-        message |= {key: body[key] for key in ("text", "blocks", "metadata", "thread_ts") if key in body}
+        message |= {key: body[key] for key in ("text", "blocks", "metadata") if key in body}
+        message |= {"thread_ts": thread} if thread else {}
         self.indicators.discard((chat, thread))
         self.emit(chat, [self.callback(chat, self.remember(chat, message))])
         return ok(channel=chat, ts=posted.id)

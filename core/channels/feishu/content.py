@@ -31,14 +31,15 @@ def files_of(message_id: str, kind: str, content: Json) -> tuple[FileRef, ...]:
 
 
 def parsed(content: object) -> Json:
-    result: Json = json.loads(string(content) or "{}")
+    """A forwarded or recalled message has a plain remark in place of JSON."""
+    result: Json = json.loads(text) if (text := string(content)).startswith("{") else {}
     return result
 
 
 def _text(kind: str, content: Json) -> str:
     match kind:
         case "text":
-            return string(content["text"])
+            return string(content.get("text"))
         case "post":
             lines = ("".join(map(_inline, line)) for line in content.get("content") or ())
             return "\n".join([string(content.get("title")), *lines])

@@ -120,8 +120,5 @@ def is_command(text: str) -> bool:
 
 def _quoted_text(message: Json) -> str:
     names = {item["key"]: f"@{item['name']}" for item in message.get("mentions") or ()}
-    # A recalled or forwarded message has a plain remark where its JSON would be.
-    try:
-        return text_of(message["msg_type"], parsed(message["body"]["content"]), names)
-    except (KeyError, ValueError):
-        return ""
+    content = parsed(message.get("body", {}).get("content"))
+    return text_of(message["msg_type"], content, names) if content else ""

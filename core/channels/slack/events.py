@@ -22,6 +22,16 @@ def chat_of(payload: Json) -> str:
     return ""
 
 
+def is_addressed(chat: str, message: Json, bot: str) -> bool:
+    return (
+        _is_direct(chat, message)
+        or message.get("type") == "app_mention"
+        or mentions(_markup(message), bot)
+        or message.get("parent_user_id") == bot
+        or is_bang_command(_markup(message))
+    )
+
+
 class Reader:
     def __init__(self, api: Api) -> None:
         self._api = api
@@ -56,13 +66,10 @@ class Reader:
         if message.get("subtype") not in _SPOKEN or sender in (None, bot, "USLACKBOT"):
             return []
         ts, thread, markup = identifier(message["ts"]), string(message.get("thread_ts")), _markup(message)
-        group = not (message.get("channel_type") == "im" or chat.startswith("D"))
-        mentioned = mentions(markup, bot) or message.get("type") == "app_mention"
-        replies_to_bot = bool(bot) and message.get("parent_user_id") == bot
-        addressed = not group or mentioned or replies_to_bot or is_bang_command(markup)
+        group, addressed = not _is_direct(chat, message), is_addressed(chat, message, bot)
         in_thread = thread not in ("", ts)
         quote = _shared_text(message)
-        if mentioned and in_thread and not quote:
+        if in_thread and mentions(markup, bot) and not quote:
             quote = await self._topic(chat, thread, bot)
         said = Message(
             chat=chat,
@@ -127,6 +134,11 @@ class Reader:
     async def _root_markup(self, chat: str, thread: str) -> object:
         page = await self._api.read("conversations.replies", channel=chat, ts=thread, limit=1)
         return next((message.get("text") for message in page.get("messages", ())), "")
+
+
+def _is_direct(chat: str, message: Json) -> bool:
+    """History and `app_mention` give no `channel_type`."""
+    return message.get("channel_type") == "im" or chat.startswith("D")
 
 
 def _markup(message: Json) -> str:

@@ -12,7 +12,7 @@ import structlog
 from core.channels.payloads import Json
 from core.channels.protocol import Ambiguous, Event, Inbox, NotSent, Rejected
 from core.channels.slack.api import Api
-from core.channels.slack.events import Reader
+from core.channels.slack.events import Reader, is_addressed
 from core.channels.sockets import ChatOrder
 
 CURSOR = "heard_until"
@@ -100,14 +100,24 @@ class CatchUp:
     async def _recent(self, chat: str) -> AsyncIterator[Json]:
         oldest = self._since - THREAD_AGE_SECONDS
         async for root in self._list("conversations.history", "messages", channel=chat, oldest=oldest):
-            yield root
             if root.get("reply_count") and float(root.get("latest_reply", "inf")) > self._since:
-                try:
-                    thread = {"channel": chat, "ts": root["ts"], "oldest": self._since}
-                    async for reply in self._list("conversations.replies", "messages", **thread):
-                        yield reply
-                except Rejected as error:
-                    log.warning("slack_catch_up_refused", chat=chat, error=str(error))
+                async for message in self._thread(chat, root["ts"]):
+                    yield message
+            if self._concerns_bot(chat, root):
+                yield root
+
+    async def _thread(self, chat: str, root: str) -> AsyncIterator[Json]:
+        """From where the bot came in. What was ignored before that must not be answered on a second reading."""
+        joined = False
+        try:
+            async for message in self._list("conversations.replies", "messages", channel=chat, ts=root):
+                if joined := joined or self._concerns_bot(chat, message):
+                    yield message
+        except Rejected as error:
+            log.warning("slack_catch_up_refused", chat=chat, error=str(error))
+
+    def _concerns_bot(self, chat: str, message: Json) -> bool:
+        return message.get("user") == self._bot or is_addressed(chat, message, self._bot)
 
     def _list(self, method: str, field: str, **form: str | int) -> AsyncIterator[Json]:
         return self._api.pages(method, field, form, wait_out_limits=True)

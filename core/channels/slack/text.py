@@ -5,7 +5,8 @@ import re
 COMMANDS = ("help", "status", "stop", "retry", "new", "usage", "approve", "deny", "done", "redo", "drop")
 
 _WORD = "|".join(COMMANDS)
-_BANG_COMMAND = re.compile(rf"!({_WORD})(\s.*)?", re.IGNORECASE | re.DOTALL)
+# A command that is copied from a notice keeps its backticks.
+_BANG_COMMAND = re.compile(rf"`?!({_WORD})(\s[^`]*)?`?", re.IGNORECASE | re.ASCII)
 # "@bot help me write this" is a request, so the word must stand alone or be followed by an id.
 _WORD_COMMAND = re.compile(rf"({_WORD})( +(?=[\w-]*\d)[\w-]+)?", re.IGNORECASE | re.ASCII)
 _TOKEN = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>")
