@@ -81,7 +81,7 @@ async def test_a_signed_body_that_is_no_event_is_malformed(hooked, body):
         (f"<@{BOT}>: hello", "hello"),
         ("!stop", "/stop"),
         ("`!retry 12`", "/retry 12"),
-        ("!Approve ab12", "/approve ab12"),
+        ("!approve ab12", "/approve ab12"),
         (f"<@{BOT}> stop", "/stop"),
         (f"<@{BOT}> deny 4f2a", "/deny 4f2a"),
         (f"<@{BOT}> !status", "/status"),

@@ -3,12 +3,12 @@
 import asyncio
 from urllib.parse import quote
 
+from core.channels.commands import as_command, is_command
 from core.channels.feishu.api import Api, message_path
 from core.channels.feishu.content import files_of, parsed, text_of
 from core.channels.lookups import Lookups
 from core.channels.payloads import Json, identifier, string
 from core.channels.protocol import Delete, Event, Malformed, Message, NotSent, Press
-from core.channels.slack.text import COMMANDS
 
 
 def chat_of(payload: Json) -> str:
@@ -71,7 +71,7 @@ class Reader:
             item["key"]: "" if item["id"].get("open_id") == bot else f"@{item['name']}" for item in mentions
         }
         content = parsed(message["content"])
-        text = text_of(kind, content, names)
+        text = as_command(text_of(kind, content, names))
         mentioned = "" in names.values()
         replies_to_bot = parent.get("sender", {}).get("id") == self._app_id
         # Every message in a topic has the first one as its parent. That is news only when the bot is called in.
@@ -112,10 +112,6 @@ class Reader:
     async def _user_name(self, person: str) -> object:
         found = await self._api.call("GET", f"contact/v3/users/{quote(person, safe='')}")
         return found.get("data", {}).get("user", {}).get("name")
-
-
-def is_command(text: str) -> bool:
-    return text.startswith("/") and text[1:].partition(" ")[0].lower() in COMMANDS
 
 
 def _quoted_text(message: Json) -> str:

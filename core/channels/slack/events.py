@@ -2,11 +2,12 @@
 
 import re
 
+from core.channels.commands import is_command
 from core.channels.lookups import Lookups
 from core.channels.payloads import Json, identifier, string
 from core.channels.protocol import Delete, Edit, Event, FileRef, Message, Press
 from core.channels.slack.api import Api
-from core.channels.slack.text import is_bang_command, mentions, message_text, readable
+from core.channels.slack.text import mentions, message_text, readable
 
 # Other subtypes are Slack's own notes: someone joined, the topic changed.
 _SPOKEN = (None, "file_share", "thread_broadcast", "me_message", "bot_message")
@@ -28,7 +29,7 @@ def is_addressed(chat: str, message: Json, bot: str) -> bool:
         or message.get("type") == "app_mention"
         or mentions(_markup(message), bot)
         or message.get("parent_user_id") == bot
-        or is_bang_command(_markup(message))
+        or is_command(message_text(_markup(message), bot))
     )
 
 

@@ -2,13 +2,10 @@
 
 import re
 
-COMMANDS = ("help", "status", "stop", "retry", "new", "usage", "approve", "deny", "done", "redo", "drop")
+from core.channels.commands import as_command, is_command
 
-_WORD = "|".join(COMMANDS)
-# A command that is copied from a notice keeps its backticks.
-_BANG_COMMAND = re.compile(rf"`?!({_WORD})(\s[^`]*)?`?", re.IGNORECASE | re.ASCII)
-# "@bot help me write this" is a request, so the word must stand alone or be followed by an id.
-_WORD_COMMAND = re.compile(rf"({_WORD})( +(?=[\w-]*\d)[\w-]+)?", re.IGNORECASE | re.ASCII)
+# "@bot help me write this" is a request, so a command's word must stand alone or be followed by an id.
+_WORD_AND_ID = re.compile(r"[a-z]+( +(?=[\w-]*\d)[\w-]+)?", re.IGNORECASE | re.ASCII)
 _TOKEN = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>")
 
 
@@ -25,13 +22,9 @@ def message_text(markup: str, bot: str) -> str:
     if mentioned := mentions(markup, bot):
         markup = re.sub(rf"<@{re.escape(bot)}(\|[^<>]*)?>[:,]? ?", "", markup)
     text = readable(markup).strip()
-    if command := _BANG_COMMAND.fullmatch(text) or (mentioned and _WORD_COMMAND.fullmatch(text)):
-        return f"/{command[1].lower()}{command[2] or ''}"
-    return text
-
-
-def is_bang_command(markup: str) -> bool:
-    return bool(_BANG_COMMAND.fullmatch(markup.strip()))
+    # A command that is copied from a notice keeps its backticks.
+    typed = f"!{text}" if mentioned and _WORD_AND_ID.fullmatch(text) else text.strip("`")
+    return as_command(typed) if is_command(typed) else text
 
 
 def _token(token: re.Match[str]) -> str:
