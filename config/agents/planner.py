@@ -1,3 +1,5 @@
+"""Settings of the agent that composes two others."""
+
 from typing import Literal
 
 from config.agents.base import CommonAgentSettings
@@ -7,3 +9,4 @@ class PlannerSettings(CommonAgentSettings):
     kind: Literal["planner"]
     planner: str
     executor: str
+    approvers: Literal["sender", "admins"] = "sender"
