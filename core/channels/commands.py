@@ -2,9 +2,8 @@
 
 import re
 
-_COMMAND = re.compile(
-    r"[!/](help|status|stop|retry|new|usage|approve|deny|done|redo|drop)(?!\S)", re.IGNORECASE
-)
+_WORDS = "help|status|stop|retry|new|usage|approve|deny|done|redo|drop"
+_COMMAND = re.compile(rf"[!/]({_WORDS})(?!\S)", re.IGNORECASE)
 
 
 def is_command(text: str) -> bool:

@@ -11,7 +11,7 @@ from core.channels.discord.api import Api, snowflake
 from core.channels.discord.events import attachments
 from core.channels.discord.gateway import Gateway, reads_content
 from core.channels.discord.receiver import Receiver
-from core.channels.markdown import split, tables_as_code, utf16_length
+from core.channels.discord.render import DRAFT_MARK, render
 from core.channels.payloads import Json
 from core.channels.protocol import (
     REPEAT_LABEL,
@@ -26,8 +26,6 @@ from core.channels.protocol import (
     Webhook,
 )
 
-DRAFT_MARK = " ▍"
-ROOM = 2000 - len(REPEAT_LABEL) - 1 - len(DRAFT_MARK)
 NO_PINGS = {"parse": [], "replied_user": False}
 NO_LINK_PREVIEWS = 1 << 2  # Discord would fetch any URL that a model writes
 ROW, BUTTON, GREY = 1, 2, 2
@@ -68,8 +66,7 @@ class DiscordChannel(Channel):
         return self._interactions.read(headers, body)
 
     def render(self, markdown: str) -> list[Content]:
-        pieces = split(tables_as_code(markdown), ROOM, utf16_length)
-        return [{"text": piece} for piece in pieces if piece.strip()] or [{"text": "…"}]
+        return render(markdown)
 
     async def send(self, part: Part) -> str:
         body = _body(part) | {"nonce": part.key, "enforce_nonce": True, "flags": NO_LINK_PREVIEWS}

@@ -29,7 +29,7 @@ MEDIA = ("m.image", "m.file", "m.audio", "m.video")
 MEMBERS_SECONDS = 10  # with several gateways, a join may be pushed to another one
 MOST_REMEMBERED = 1000
 
-_PILL = re.compile(r"""<a href=["']https://matrix\.to/#/([^"'?<]+)[^<>]*+>([^<]+)</a>""")
+_PILL = re.compile(r"""<a href=["']https://matrix\.to/#/([^"'?<]++)[^<>]*+>([^<]++)</a>""")
 _REPLY_FALLBACK = re.compile(r"\A> (?:\* )?<@.*\n(?:>.*\n)*\n?")
 
 
