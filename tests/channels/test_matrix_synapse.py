@@ -1,14 +1,21 @@
 """Against a real homeserver."""
 
+import asyncio
 import time
 from dataclasses import replace
 
+import aiohttp
 import pytest
+from aiohttp import web
+from yarl import URL
 
 from core.channels.protocol import Delete, Edit, Rejected, TooLarge
 from tests.channels.bare import Inbox, eventually, listening, opened, part
-from tests.channels.synapse import Synapse
+from tests.channels.synapse import SERVICE_SECRET, SERVICE_TOKEN, SERVICE_USER, Synapse
 from tests.conftest import running
+from tests.fakes.model import FakeModel, Hang, Say
+from tests.fakes.server import FakeServer
+from tests.harness.waiting import until
 
 ENCRYPTION = {"type": "m.room.encryption", "content": {"algorithm": "m.megolm.v1.aes-sha2"}}
 CIPHERTEXT = {"algorithm": "m.megolm.v1.aes-sha2", "ciphertext": "AwgA", "session_id": "X3lU"}
@@ -144,3 +151,78 @@ async def test_a_foreign_room_and_a_wrong_token_are_permanent_errors(ann, bot, c
     async with opened(bot.settings() | {"token": "wrong"}) as wrong:
         with pytest.raises(Rejected, match="access token"):
             await wrong.check()
+
+
+class Relay(FakeServer):
+    """Passes calls on to Synapse, and can keep the response to a send."""
+
+    def __init__(self, synapse):
+        super().__init__()
+        self.target = synapse.url
+        self.keeps_responses = False
+
+    def routes(self):
+        return [web.route("*", "/{path:.*}", self.forward)]
+
+    async def forward(self, request):
+        url, body = URL(self.target + request.raw_path, encoded=True), await request.read()
+        async with aiohttp.request(request.method, url, headers=request.headers, data=body) as response:
+            answer = web.Response(status=response.status, body=await response.read())
+        if self.keeps_responses and "/send/" in request.path:
+            await asyncio.Event().wait()
+        return answer
+
+
+@pytest.fixture
+def model():
+    with FakeModel() as fake:
+        yield fake
+
+
+def bodies(person, room, sender):
+    return [content["body"] for content in person.sees(room, sender)]
+
+
+def test_a_kill_between_a_send_and_its_record_leaves_exactly_one_reply(synapse, ann, bot, deploy, model):
+    with Relay(synapse) as relay:
+        table = bot.settings() | {"api_url": relay.url, "allow": [ann.id]}
+        app = deploy(channels={"matrix": table}, agents={"assistant": model.settings()})
+        app.start()
+        relay.keeps_responses = True
+        ann.say(room := ann.room(bot.id), "one")
+        until(lambda: ann.sees(room, bot.id))
+        app.kill_all()
+
+    # On a new device the homeserver has forgotten the transaction id, so only the look-up can help.
+    app.configure(channels={"matrix": bot.on_new_device().settings()})
+    ann.say(room, "two")
+    app.start()
+
+    until(lambda: "re: two" in bodies(ann, room, bot.id))
+    assert bodies(ann, room, bot.id) == ["re: one", "re: two"]
+    assert len(model.requests) == 2
+
+
+def test_an_application_service_joins_streams_reads_files_and_declines_encryption(synapse, ann, deploy, model):
+    table = {"kind": "matrix", "mode": "webhook", "api_url": synapse.url, "allow": [ann.id]}
+    table |= {"token": SERVICE_TOKEN, "webhook_secret": SERVICE_SECRET}
+    app = deploy(channels={"matrix": table}, agents={"assistant": model.settings()})
+    app.start(port=synapse.service_port)
+    writing = Hang()
+    model.rule = lambda _: Say("The rent is **due** today, and so is the gas bill.", midway=writing)
+
+    room = ann.room(SERVICE_USER)
+    file = {"filename": "a.txt", "url": ann.upload(b"rent is due"), "info": {"mimetype": "text/plain"}}
+    ann.say(room, "read this", {"msgtype": "m.file", **file})
+    until(lambda: ann.sees(room, SERVICE_USER))
+    writing.release()
+    until(lambda: bodies(ann, room, SERVICE_USER)[-1].endswith("gas bill."))
+    [answer] = ann.sees(room, SERVICE_USER)
+    assert "<strong>due</strong>" in answer["formatted_body"]
+    assert "rent is due" in model.requests[0].text
+
+    secret = ann.room(SERVICE_USER, initial_state=[ENCRYPTION])
+    ann.put(secret, CIPHERTEXT, "m.room.encrypted")
+    [notice] = until(lambda: bodies(ann, secret, SERVICE_USER))
+    assert "encrypt" in notice
+    assert len(model.requests) == 1

@@ -211,7 +211,7 @@ class FakeMatrix(FakePlatform):
                 self.invites.remove(room)
                 self.happen(room, BOT, "m.room.member", {"membership": "join"}, state_key=BOT)
             case ["joined_members"]:
-                names = {user: f"Person {user[7:-5]}" for user in self.members[room]} | {BOT: "Replyq"}
+                names = {user: f"Person {user}" for user in self.members[room]} | {BOT: "Replyq"}
                 return {"joined": {user: {"display_name": name} for user, name in names.items()}}
             case ["messages"]:
                 return self.page(room, body)
