@@ -51,13 +51,19 @@ class ToolServer:
     def release(self, tool):
         self.set_mode(tool, "")
 
+    def reset(self):
+        for path in (*self.folder.glob("*.mode"), *self.folder.glob("files/*")):
+            path.unlink()
+        self.log.write_text("")
+
     def set_mode(self, tool, mode):
         (self.folder / "next.mode").write_text(mode)
         (self.folder / "next.mode").replace(self.folder / f"{tool}.mode")
 
     def mode(self, tool):
-        path = self.folder / f"{tool}.mode"
-        return path.read_text() if path.exists() else ""
+        with contextlib.suppress(FileNotFoundError):
+            return (self.folder / f"{tool}.mode").read_text()
+        return ""
 
     async def begin(self, tool, **arguments):
         from mcp.server.mcpserver.exceptions import ToolError
