@@ -15,7 +15,7 @@ from config.agents.external import HttpSettings
 from core.agents.external import STOP_SECONDS, ExternalAgent, answer, ended, interruption, paragraphs
 from core.agents.protocol import Answer, Brief, Json, Question, Turn
 from core.channels.http import CONNECT_SECONDS, Http
-from core.errors import Failure
+from core.errors import Failure, FailureKind
 
 MAX_BYTES = 10_000_000
 MAX_QUESTIONS = 50
@@ -139,7 +139,7 @@ async def _result(response: aiohttp.ClientResponse, turn: Turn) -> Json:
             where = ".".join(map(str, problem["loc"])) or "the body"
             raise Failure("agent_protocol", f"the reply is malformed at {where} ({problem['type']})") from None
         if event.error is not None:
-            kind = "permanent" if event.permanent else "continuation"
+            kind: FailureKind = "permanent" if event.permanent else "continuation"
             raise ended("agent_error", f"the agent reported {event.error[:100]!r}", kind)
         if event.ask and (event.ask.action or event.ask.text.strip()):
             return {"ask": event.ask.model_dump()}

@@ -7,10 +7,11 @@ from itertools import count
 from config.agents.planner import PlannerSettings
 from core.agents import Agents
 from core.agents.external import ExternalAgent, paragraphs, record
+from core.agents.external.process import ProcessAgent
 from core.agents.protocol import Action, Agent, Brief, Json, Prompt, Question, Turn
-from core.errors import Failure
+from core.errors import Failure, FailureKind
 from core.rules import plans
-from core.rules.plans import InvalidPlan, Plan
+from core.rules.plans import InvalidPlan, NoAnswer, Plan
 
 ROLES = ("planner", "executor")
 MAX_CLARIFICATIONS = 5
@@ -22,6 +23,7 @@ PLAN = (
 CONVERT = "Put this plan into the schema. Add nothing: leave empty what it does not say."
 COMPLETE = "This plan lacks: {}. Fill that in, and give the whole plan again."
 EXECUTE = "The person has approved this plan. Carry it out, do nothing else, and then report the result."
+AGAIN = "Your last answer could not be used: {}. Give it again."
 DENIED = "The plan was not approved, so nothing was done."
 
 
@@ -125,15 +127,23 @@ class Stages:
         )
 
         async def call() -> Json:
+            agent, given = self.agents[part], brief
             # A failed try goes on under its own names, to keep its finished steps. A rejected one would only
-            # replay its answer, so a person's retry gets new ones.
-            tries = (self.turn.stage(f"{name}.{number}", quiet=role == "planner") for number in count(1))
-            turn = next(one for one in tries if one.recorded("rejected") is None)
+            # replay its answer, so the next gets new ones.
+            for number in count(1):
+                turn = self.turn.stage(f"{name}.{number}", quiet=role == "planner")
+                if not isinstance(rejected := turn.recorded("rejected"), dict):
+                    break
+                again = AGAIN.format(rejected["why"])
+                spared = isinstance(agent, ProcessAgent) and agent.heard_last(turn)
+                task = Prompt(again) if spared else replace(prompt, text=paragraphs(prompt.text, again))
+                given = replace(brief, prompt=task)
             try:
-                return validate(await self.agents[part].run(brief, turn))
-            except InvalidPlan as problem:
+                return validate(await agent.run(given, turn))
+            except (NoAnswer, InvalidPlan) as problem:
                 await record(turn, "rejected", {"why": str(problem)})
-                raise Failure("invalid_plan", f"{name}: {problem}", kind="permanent") from None
+                kind: FailureKind = "permanent" if isinstance(problem, InvalidPlan) else "continuation"
+                raise Failure("invalid_plan", f"{name}: {problem}", kind=kind, retry_after=0) from None
             except Failure as failure:
                 if failure.kind == "transient":
                     failure.kind = "continuation"
@@ -146,5 +156,5 @@ class Stages:
 
 def _text(answer: str) -> Json:
     if not answer.strip():
-        raise InvalidPlan("the answer is empty")
+        raise NoAnswer("the answer is empty")
     return {"text": answer}

@@ -28,8 +28,12 @@ SCHEMA: dict[str, Any] = {
 }
 
 
+class NoAnswer(ValueError):
+    """The answer is not what was asked for, as when it is prose or cut short. Asking again may help."""
+
+
 class InvalidPlan(ValueError):
-    """Says where an answer breaks the schema, without quoting it."""
+    """Says where a plan breaks the schema, without quoting it."""
 
 
 class Plan(BaseModel):
@@ -56,7 +60,7 @@ class Plan(BaseModel):
         parts = {part: getattr(other, part) for part in self.missing}
         plan = self.model_copy(update=parts | {"questions": other.questions})
         if plan.missing and not plan.questions:
-            raise InvalidPlan(f"the plan still lacks {', '.join(plan.missing)}")
+            raise NoAnswer(f"the plan still lacks {', '.join(plan.missing)}")
         return plan
 
     @property
@@ -67,10 +71,12 @@ class Plan(BaseModel):
 
 def parse(answer: str) -> Plan:
     """The plan in an answer that is one JSON object, bare or in a code block."""
-    fenced = re.search(r"^```(?:json)?[ \t\r]*\n(.*?)^```", answer, re.DOTALL | re.MULTILINE)
+    around = re.split(r"^```\w*", answer, maxsplit=2, flags=re.MULTILINE)
     try:
-        return Plan.model_validate_json(fenced[1] if fenced else answer)
+        return Plan.model_validate_json(around[1] if len(around) == 3 else answer)
     except ValidationError as error:
         problem = error.errors()[0]
+        if problem["type"] == "json_invalid":
+            raise NoAnswer("the answer is not JSON") from None
         where = ".".join(map(str, problem["loc"])) or "the answer"
         raise InvalidPlan(f"{where} does not fit the plan's schema ({problem['type']})") from None

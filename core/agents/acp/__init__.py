@@ -1,6 +1,7 @@
 """Any command that speaks the Agent Client Protocol on its stdin and stdout."""
 
 import asyncio
+import json
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from importlib import import_module
@@ -13,13 +14,15 @@ from core.agents.external.session import Relay, Session, Setup
 from core.errors import needs_extra
 from core.processes import child
 
-# Other agents ask before they act; opencode does only if told to.
-ASK_FIRST = {"OPENCODE_PERMISSION": '{"bash": "ask", "edit": "ask", "webfetch": "ask"}'}
-
 
 class AcpAgent(ProcessAgent[AcpSettings]):
     def start(self, setup: Setup, relay: Relay) -> AbstractAsyncContextManager[Session]:
-        return connect(self.settings.command, {**ASK_FIRST, **self.settings.env}, setup, relay, extra="acp")
+        # Other agents ask before they act; opencode does only if told to.
+        rules = dict.fromkeys(("bash", "edit", "webfetch"), "deny" if setup.read_only else "ask")
+        told = {"OPENCODE_PERMISSION": json.dumps(rules)}
+        given = self.settings.env
+        env: dict[str, str | SecretStr] = {**given, **told} if setup.read_only else {**told, **given}
+        return connect(self.settings.command, env, setup, relay, extra="acp")
 
 
 @asynccontextmanager

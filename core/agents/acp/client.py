@@ -87,4 +87,4 @@ class Client:
 
 def _shown(call: Json) -> Json:
     details = call.get("raw_input") or call.get("content")
-    return {"action": call.get("title"), "input": details}
+    return {"title": call.get("title")} | (details if isinstance(details, dict) else {"input": details})

@@ -161,7 +161,7 @@ class AcpSession(Session):
         try:
             yield
         except acp.RequestError as error:
-            detail = self._scrubbed(f"the agent refused to start: {error}")
+            detail = self._scrubbed(f"the agent refused to start: {error} {error.data or ''}")
             if STATUSES.get(error.code) == 401:
                 raise Failure("agent_unauthorized", detail, kind="permanent") from None
             raise Failure("agent_start", detail) from None

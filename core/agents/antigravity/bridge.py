@@ -13,8 +13,13 @@ from uuid import uuid4
 
 import acp
 from acp import schema
-from google.antigravity import Agent, LocalAgentConfig, LocalOpenAIAgentConfig, types
-from google.antigravity.hooks import hooks, policy
+from google.antigravity import (  # type: ignore[import-untyped]
+    Agent,
+    LocalAgentConfig,
+    LocalOpenAIAgentConfig,
+    types,
+)
+from google.antigravity.hooks import hooks, policy  # type: ignore[import-untyped]
 
 from core.agents.antigravity import KEY_VARIABLE, OPTIONS_VARIABLE
 from core.agents.external import with_options
@@ -36,6 +41,9 @@ class Bridge:
         self.key = os.environ.pop(KEY_VARIABLE, None)
         self.stack = stack
         self.cancelled = False
+
+    def __deepcopy__(self, memo: object) -> "Bridge":
+        return self  # the SDK copies its config, and with it the owner of each callback
 
     def on_connect(self, client: acp.Client) -> None:
         self.client = client

@@ -41,19 +41,21 @@ class CodexAgent(ProcessAgent[CodexSettings]):
     async def start(self, setup: Setup, relay: Relay) -> AsyncIterator[Session]:
         with needs_extra("codex"):
             await asyncio.to_thread(import_module, "core.agents.codex.session")  # takes a second
-            from codex_cli_bin import bundled_codex_path, bundled_package_dir, bundled_path_dir
+            import codex_cli_bin as bundle  # type: ignore[import-untyped]
 
             from core.agents.codex.session import CodexSession
 
         environment = clean_environment(self.settings.env)
         environment["CODEX_HOME"] = str(self.home(self.settings.home))
-        environment["PATH"] = os.pathsep.join([str(bundled_path_dir()), environment.get("PATH", os.defpath)])
+        environment["PATH"] = os.pathsep.join(
+            [str(bundle.bundled_path_dir()), environment.get("PATH", os.defpath)]
+        )
         if self.settings.api_key:
             environment[KEY_VARIABLE] = self.settings.api_key.get_secret_value()
         options = [
-            f"--config={key}={_toml(value)}" for key, value in self._config(setup, bundled_package_dir())
+            f"--config={key}={_toml(value)}" for key, value in self._config(setup, bundle.bundled_package_dir())
         ]
-        command = tethered([str(bundled_codex_path()), *options, "app-server"], environment)
+        command = tethered([str(bundle.bundled_codex_path()), *options, "app-server"], environment)
         # The SDK adds to our environment, and has no way to replace it.
         unset = [word for name in os.environ.keys() - environment.keys() for word in ("-u", name)]
         session = CodexSession(setup, relay, ["env", *unset, *command], environment)

@@ -61,13 +61,16 @@ class ProcessAgent(ExternalAgent[S]):
                     await turn.keep_thread(self.name, f"{thread} {mark}")
                     latest = mark
 
-            # No agent acknowledges durably, so only a thread that was seen to hold the task is spared it.
-            continues = turn.failures(HANDOVER) > 0 and latest == mark
+            continues = turn.failures(HANDOVER) > 0 and self.heard_last(turn)
             prompt = _prompt(brief, continues=continues, with_history=not session.keeps_threads)
             result = await self.hand_over(
                 HANDOVER, brief, turn, lambda: _converse(session, prompt, brief.schema, turn, keep)
             )
         return str(result["text"])
+
+    def heard_last(self, turn: Turn) -> bool:
+        """Whether the thread ends with this turn's task. No agent acknowledges durably, so it may not."""
+        return (turn.thread(self.name) or "").endswith(f" {_digest(turn.key(HANDOVER))}")
 
     async def pin(self, frozen: Json) -> Json:
         if frozen.get("model") and frozen.get("effort", True):

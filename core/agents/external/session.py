@@ -10,6 +10,7 @@ from secrets import token_hex
 from core.agents.protocol import Action, Answer, Json, Prompt, Question, Turn
 
 REFUSED = Answer(approved=False)
+NOT_APPROVED = "That was not approved, and the agent stopped there."
 
 
 class ThreadMissing(Exception):
@@ -52,7 +53,10 @@ class Relay:
 
     async def approve(self, label: str, arguments: Json) -> bool:
         shown = {name: value for name, value in arguments.items() if value not in (None, "", [])}
-        return (await self._put(Question(action=self._approval(label, shown), live=True))).approved
+        approved = (await self._put(Question(action=self._approval(label, shown), live=True))).approved
+        if not approved:  # some agents end their turn here without a word
+            self.text, self._message = NOT_APPROVED, None
+        return approved
 
     async def inquire(self, text: str) -> str:
         """The person's answer; empty if none came."""
