@@ -4,14 +4,13 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from core.channels.commands import is_command
 from core.channels.payloads import Json, string, well_formed
 from core.channels.protocol import Edit, Event, FileRef, Malformed, Message, Press
 
 KINDS = ("message", "edited_message", "callback_query")
 
 _COMMAND = re.compile(r"/(\w+)(?:@(\w+))?(?!\S)")
-# A command that names no bot reaches every bot in the group, so only our own are taken as meant for us.
-_OWN_COMMANDS = {"help", "status", "stop", "retry", "new", "usage", "approve", "deny", "done", "redo", "drop"}
 # An animation also has a `document`, so it comes first.
 _FILES = {
     "animation": "video/mp4",
@@ -142,7 +141,8 @@ def _read(message: Json, bot: Bot | None) -> tuple[str | None, bool]:
     if bot and target and not bot.is_called(target):
         return None, False
     text = "/help" if name == "start" else f"/{name}{text[command.end() :]}"
-    return text, mentioned or bool(target) or name in _OWN_COMMANDS
+    # A command that names no bot reaches every bot in the group, so only our own are taken as meant for us.
+    return text, mentioned or bool(target) or is_command(f"/{name}")
 
 
 def _text(message: Json, bot: Bot | None) -> tuple[str, bool]:
