@@ -66,7 +66,9 @@ def test_code_is_left_fit_to_copy():
 
 
 def test_many_headings_are_spread_over_messages():
-    assert {invalid(body) for body in bodies("## Step\ntext\n\n" * 40)} == {None}
+    messages = bodies("# a\n" * 3000)
+    assert {invalid(body) for body in messages} == {None}
+    assert len(messages) < 300
 
 
 async def test_a_message_is_posted_and_edited_with_its_buttons(slack, channel):

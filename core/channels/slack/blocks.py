@@ -42,7 +42,9 @@ def message_body(part: Part) -> Json:
 
 
 def _size(markdown: str) -> int:
-    return len(_without_pings(markdown).encode()) + SECTION_COST * len(_SECTION.findall(prose(markdown)))
+    # Capped, since `split` shortens a piece in proportion to its excess.
+    sections = min(len(_SECTION.findall(prose(markdown))), 200)
+    return len(_without_pings(markdown).encode()) + SECTION_COST * sections
 
 
 def _without_pings(markdown: str) -> str:

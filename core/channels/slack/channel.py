@@ -23,7 +23,6 @@ CLOCK_SKEW_SECONDS = 300
 
 
 class SlackChannel(Channel):
-    command_prefix = "!"  # Slack keeps what starts with a slash for itself
     draft_interval = 1.5  # `chat.update` allows about 50 calls a minute
     typing_interval = 90.0  # a status lasts two minutes
 
