@@ -1,12 +1,26 @@
-"""Runs a model agent in the test's own process, on a record kept in memory."""
+"""Helpers for tool tests. `rig` runs a model agent in the test's own process, on a record kept in memory."""
 
 import json
 from contextlib import asynccontextmanager
+
+import psutil
 
 from config.settings import Settings
 from core.agents import Agents
 from core.agents.protocol import Brief, Prompt, Suspended
 from core.errors import Failure
+
+
+def gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def restart(app):
+    app.server.kill()
+    app.server = app.start()
 
 
 class MemoryTurn:

@@ -14,14 +14,7 @@ from config.tools import ToolServerSettings
 from tests.fakes.model import call, calls
 from tests.fakes.server import FakeServer
 from tests.harness.waiting import until
-from tests.tools.rig import MemoryTurn, rig
-
-
-def gone(pid):
-    try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
+from tests.tools.rig import MemoryTurn, gone, rig
 
 
 async def test_a_stdio_server_is_started_once_cleanly_and_again_when_it_dies(model, stdio_tools, monkeypatch):
@@ -137,11 +130,13 @@ async def test_a_server_that_refuses_the_credentials_is_named_without_them(model
 
 def test_a_child_and_its_children_end_when_their_owner_is_killed():
     script = """
-import asyncio
+import asyncio, shutil
 from core.processes import child
 
 async def main():
-    async with child(["sh", "-c", "trap '' TERM; sleep 300 & echo $$ $!; wait"]) as process:
+    apart = "setsid" if shutil.which("setsid") else ""
+    script = f"trap '' TERM; sleep 300 & first=$!; {apart} sleep 300 & echo $$ $first $!; wait"
+    async with child(["sh", "-c", script]) as process:
         print((await process.stdout.readline()).decode(), end="", flush=True)
         await asyncio.sleep(300)
 
@@ -149,7 +144,7 @@ asyncio.run(main())
 """
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True) as owner:
         pids = [int(pid) for pid in owner.stdout.readline().split()]
-        assert len(pids) == 2 and not any(map(gone, pids))
+        assert len(pids) == 3 and not any(map(gone, pids))
         owner.kill()
     until(lambda: all(map(gone, pids)))
 
