@@ -171,7 +171,7 @@ def _refusal(response: aiohttp.ClientResponse) -> Failure:
     if status == 429:
         wait = response.headers.get("Retry-After", "")
         seconds = float(wait) if wait.isdecimal() else None
-        return Failure("rate_limited", detail, kind="quota", retry_after=seconds, outcome="unsent")
+        return Failure("model_rate_limited", detail, kind="quota", retry_after=seconds, outcome="unsent")
     if status == 410:
         return Failure("thread_gone", detail, kind="gone", outcome="unsent")
     if status == 408:

@@ -129,7 +129,7 @@ class AcpSession(Session):
         if response.stop_reason == "cancelled":
             raise interruption()
         if response.stop_reason == "refusal":
-            raise ended("agent_refused", "the agent refused to go on", "permanent")
+            raise ended("filtered", "the agent refused to go on", "permanent")
         if response.stop_reason != "end_turn":
             raise ended("agent_error", f"the agent stopped early ({response.stop_reason})")
 

@@ -94,7 +94,7 @@ def model_failure(status: int | None, code: str = "") -> Failure:
     """A turn ended because the agent's model failed. The provider's own words may quote the chat or a key."""
     detail = f"the agent's turn ended in an error ({f'HTTP {status}' if status else code or 'no reason given'})"
     if status == 429:
-        return ended("rate_limited", detail, "quota")
+        return ended("model_rate_limited", detail, "quota")
     if status in (401, 403):
         return ended("agent_unauthorized", detail, "permanent")
     if status in (400, 404, 413, 422):
