@@ -17,6 +17,14 @@ class Refused(ReplyqError):
     """The record's state does not allow this."""
 
 
+class Forbidden(ReplyqError):
+    """This sender is not served here."""
+
+
+class OverLimit(ReplyqError):
+    """Too many messages, too quickly."""
+
+
 class StoreDown(ReplyqError):
     """The database cannot be reached, or cannot commit."""
 

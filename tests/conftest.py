@@ -4,6 +4,8 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.fakes.model import FakeModel
+from tests.fakes.telegram import FakeTelegram
 from tests.harness.deployment import Deployment
 from tests.harness.servers import Missing, Postgres, Redis
 
@@ -77,3 +79,28 @@ def deploy(request, tmp_path):
 def deploy_scaled(postgres, redis, deploy):
     """Like `deploy`, on PostgreSQL and Redis."""
     return lambda **settings: deploy(database_url=postgres.new_database(), broker_url=redis.url, **settings)
+
+
+@pytest.fixture
+def model():
+    with FakeModel() as fake:
+        yield fake
+
+
+@pytest.fixture
+def telegram():
+    with FakeTelegram("webhook") as fake:
+        yield fake
+
+
+@pytest.fixture
+def bot(deploy, model, telegram):
+    """`bot(channel={...}, **settings)` deploys the fake model behind the fake Telegram, open to everyone."""
+
+    def make(channel=(), deploy=deploy, **settings):
+        table = telegram.settings() | {"allow": ["*"], "stream": False} | dict(channel)
+        app = deploy(**{"channels": {"tg": table}, "agents": {"assistant": model.settings()}} | settings)
+        telegram.webhook_url = f"{app.url}/hooks/tg"
+        return app
+
+    return make

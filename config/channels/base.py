@@ -1,8 +1,11 @@
 """Settings that every channel has."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator
 
 from config.base import Id, Section
+from config.wording import checked_overrides
 
 
 class CommonChannelSettings(Section):
@@ -14,4 +17,4 @@ class CommonChannelSettings(Section):
     typing: bool = True
     busy: Literal["queue", "collect", "steer", "interrupt"] = "queue"
     language: Literal["en", "zh"] = "en"
-    notices: dict[str, str] = {}
+    notices: Annotated[dict[str, str], AfterValidator(checked_overrides)] = {}

@@ -159,6 +159,9 @@ class Turn(Protocol):
     async def read_output(self, output_id: str, offset: int, length: int) -> bytes | None:
         """Part of a stored output; None unless this conversation has one with that id."""
 
+    async def schedule(self, name: str, wish: Json) -> Json:
+        """Adds, lists or cancels the sender's scheduled messages in this conversation. Safe to repeat."""
+
     def stage(self, name: str, *, quiet: bool = True) -> "Turn":
         """The same turn for another agent, with `name` before its steps' names. Quiet ones show nothing."""
 

@@ -1,5 +1,6 @@
 """One HTTP call to a platform, with its failure sorted into "not sent" and "may have been"."""
 
+import json
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -40,9 +41,9 @@ class Http:
     async def call(self, method: str, url: str, *, seconds: float = CALL_SECONDS, **options: Any) -> Response:
         async with self._request(method, url, seconds, allow_redirects=False, **options) as response:
             body = await response.read()
-        try:
-            return Response(response.status, response.headers, orjson.loads(body))
-        except orjson.JSONDecodeError:
+        try:  # not orjson: it refuses a lone surrogate, and one message would spoil its whole page
+            return Response(response.status, response.headers, json.loads(body))
+        except (ValueError, RecursionError):
             return Response(response.status, response.headers, None)
 
     async def download(self, url: str, limit: int, **options: Any) -> bytes:

@@ -10,7 +10,6 @@ import kombu.transport.redis  # noqa: F401
 import mcp  # noqa: F401
 import openai.resources.chat  # noqa: F401
 import psycopg  # noqa: F401
-import pydantic_settings  # noqa: F401
 import rich.table  # noqa: F401
 import sqlalchemy.dialects.postgresql
 import sqlalchemy.dialects.sqlite  # noqa: F401

@@ -1,0 +1,194 @@
+"""What a worker does when it is rung. All turns of a process share one event loop and one committer."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
+
+import structlog
+
+from config.settings import Settings
+from core import tracing
+from core.agents import Agents
+from core.channels import Channels
+from core.errors import Failure, NotFound, StoreDown
+from core.flow import learning, recovery
+from core.flow.attempt import Attempt
+from core.flow.claims import Answered, Claim, Fenced, Next, Run
+from core.flow.delivery import Courier, Parcel
+from core.flow.lease import WorkerLease
+from core.flow.preparation import prepare
+from core.flow.presence import Presence
+from core.flow.turn import RecordedTurn
+from core.store import due
+from core.store.committer import Bell, Committer
+from core.store.database import Database
+from core.store.ledger import Ledger
+from core.store.records import Request
+from core.text import storable
+
+# A busy conversation goes to the back of the queue after this much, so that it starves nobody.
+TURNS_IN_A_ROW = 16
+SECONDS_IN_A_ROW = 5
+WATCH_SECONDS = 0.2
+LAST_COMMIT_SECONDS = 4
+LONGEST_ANSWER = 1_000_000
+
+log = structlog.get_logger()
+
+
+class Worker:
+    def __init__(self, settings: Settings, database: Database, bell: Bell, queues: Collection[str]) -> None:
+        self.settings = settings
+        self.database = database
+        self.bell = bell
+        self.agents = Agents(settings)
+        self.channels = Channels(settings)
+        for name, agent in settings.agents.items():
+            if agent.queue in queues:
+                self.agents[name].freeze()  # a missing extra or key shows now, not in a chat
+        self.lease = WorkerLease(database, settings.worker.lease, {"queues": sorted(queues)})
+        self.committer = Committer(database, bell, self.lease.name)
+        self._courier = Courier(settings, self.channels, self.committer, self.lease)
+        self._attempts: dict[str, Attempt] = {}
+        self._sending: set[asyncio.Task[None]] = set()
+        self._tasks = 0
+        self._draining = False
+        self._suspects = asyncio.Lock()
+
+    async def answer(self, conversation_id: str, queue: str) -> None:
+        """Claims the conversation and answers what is due in it, unless somebody else is at it."""
+        if self._draining:
+            return
+        claim = Claim(self.agents, self.lease.name, conversation_id, queue)
+        with self._counted(), contextlib.suppress(NotFound):
+            claim.epoch, following = await self.committer.change(conversation_id, claim.take)
+            try:
+                await self._drain(claim, following)
+            except Fenced:
+                log.warning("claim_lost", conversation_id=conversation_id)
+            except Exception:
+                # The heartbeat would keep this claim alive with nobody working under it.
+                await self.committer.change(conversation_id, partial(self._give_up, claim=claim))
+                raise
+
+    async def _drain(self, claim: Claim, following: Next) -> None:
+        turns, yield_at = 0, time.monotonic() + SECONDS_IN_A_ROW
+
+        def proceed(ledger: Ledger) -> Next:
+            more = turns < TURNS_IN_A_ROW and time.monotonic() < yield_at and not self._draining
+            return claim.proceed(ledger, more=more)
+
+        while following:
+            turns += 1
+            if isinstance(following, Run):
+                following = await self._play(claim, following, proceed)
+                continue
+            # If one of these kills the worker again, it takes no other suspect's last attempt with it.
+            async with self._suspects:
+                begin = partial(claim.proceed, more=not self._draining, alone=True)
+                following = await self.committer.change(claim.conversation_id, begin)
+                if isinstance(following, Run):
+                    following = await self._play(claim, following, proceed)
+
+    async def _play(self, claim: Claim, run: Run, proceed: Callable[[Ledger], Next]) -> Next:
+        attempt = self._attempts[claim.conversation_id] = Attempt(claim, run, self.committer, self.lease)
+        attempt.leaving = self._draining
+        presence = Presence(attempt, self.channels.get(run.conversation.channel))
+        try:
+            with tracing.span("turn", run.request.trace, request_id=run.request.id, agent=run.request.agent):
+                exit = await attempt.play(
+                    partial(self._run_agent, RecordedTurn(attempt, self.database, presence))
+                )
+            await presence.end()
+        finally:
+            if self._attempts.get(claim.conversation_id) is attempt:
+                del self._attempts[claim.conversation_id]
+
+        def conclude(ledger: Ledger, request: Request) -> Parcel | Next:
+            claim.conclude(ledger, request, run, exit)
+            learning.observe(ledger, self.settings, request, list(attempt.steps.values()))
+            return self._courier.pick_up(ledger) or proceed(ledger)
+
+        following = await attempt.commit(conclude)
+        return await self._courier.deliver(following, proceed) if isinstance(following, Parcel) else following
+
+    async def _run_agent(self, turn: RecordedTurn) -> Answered:
+        run = turn.attempt.run
+        brief = await prepare(turn, self.channels.get(run.conversation.channel))
+        text = storable(await self.agents[run.request.agent].run(brief, turn))
+        if not text.strip():
+            raise Failure("empty_answer", kind="permanent")
+        if len(text) > LONGEST_ANSWER:
+            raise Failure("answer_too_long", f"over {LONGEST_ANSWER} characters", kind="permanent")
+        return Answered(text, "\n\n".join([brief.prompt.text, *turn.progress.steered]))
+
+    def _give_up(self, ledger: Ledger, claim: Claim) -> None:
+        if claim.holds(ledger):
+            recovery.take_from_dead(ledger, self.settings)
+
+    async def wait_of(self, conversation_id: str, request_id: str) -> tuple[str, float] | None:
+        """Why a request is waiting, and for how many more seconds."""
+
+        def look(ledger: Ledger) -> tuple[str, float] | None:
+            request = ledger.request(request_id)
+            return (
+                (str(request.reason), ledger.due_at(request) - ledger.now)
+                if request.state == "waiting"
+                else None
+            )
+
+        with contextlib.suppress(NotFound):
+            return None if self._draining else await self.committer.change(conversation_id, look)
+        return None
+
+    async def deliver(self, conversation_id: str) -> None:
+        """Only starts the sending: a platform that hangs must not fill the threads that the sweep needs."""
+        if not self._draining:
+            sending = asyncio.create_task(self._send_outbox(conversation_id))
+            self._sending.add(sending)
+            sending.add_done_callback(self._sending.discard)
+
+    async def _send_outbox(self, conversation_id: str) -> None:
+        with self._counted(), contextlib.suppress(NotFound):
+            if parcel := await self.committer.change(conversation_id, self._courier.pick_up):
+                await self._courier.deliver(parcel, lambda ledger: None)
+
+    async def watch(self) -> None:
+        """Passes stops and answers on to running turns, with one query for all of them."""
+        while True:
+            await asyncio.sleep(WATCH_SECONDS)
+            if self._attempts:
+                with contextlib.suppress(StoreDown):
+                    nudged = await self.database.aread(due.nudged, self.lease.name)
+                    pokes = [self._attempts[key].poke() for key in nudged if key in self._attempts]
+                    await asyncio.gather(*pokes, return_exceptions=True)
+
+    async def shut_down(self) -> None:
+        """Hands each turn over at its next step boundary, and cuts those that reach none within the grace."""
+        self._draining = self._courier.resting = True
+        log.info("shutting_down", turns=len(self._attempts))
+        for attempt in self._attempts.values():
+            attempt.leaving = True
+        await self._idle(self.settings.worker.grace)
+        for attempt in self._attempts.values():
+            attempt.abandon()
+        await self._idle(LAST_COMMIT_SECONDS)
+        await self.agents.close()
+        await self.channels.close()
+        await asyncio.to_thread(self.committer.close)
+        await asyncio.to_thread(self.lease.end)
+
+    async def _idle(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while self._tasks and time.monotonic() < deadline:
+            await asyncio.sleep(0.02)
+
+    @contextlib.contextmanager
+    def _counted(self) -> Iterator[None]:
+        self._tasks += 1
+        try:
+            yield
+        finally:
+            self._tasks -= 1

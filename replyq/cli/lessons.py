@@ -1,0 +1,5 @@
+"""`replyq lessons`."""
+
+import click
+
+COMMANDS: list[click.Command] = []

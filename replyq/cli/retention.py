@@ -1,0 +1,5 @@
+"""`replyq retention`."""
+
+import click
+
+COMMANDS: list[click.Command] = []

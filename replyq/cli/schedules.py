@@ -1,0 +1,5 @@
+"""`replyq schedules`."""
+
+import click
+
+COMMANDS: list[click.Command] = []

@@ -1,0 +1,5 @@
+"""`replyq setup`."""
+
+import click
+
+COMMANDS: list[click.Command] = []

@@ -1,0 +1,44 @@
+"""The tasks. They take ids and return nothing, since Flower shows both."""
+
+import contextlib
+from datetime import UTC, datetime, timedelta
+
+from celery import shared_task
+from celery.exceptions import Retry
+
+from core.errors import StoreDown
+from core.flow import upkeep
+from tasks.application import backlog
+from tasks.runtime import Runtime
+
+
+@shared_task(name="replyq.answer")
+def answer(conversation_id: str, queue: str) -> None:
+    runtime = Runtime.current
+    runtime.call(runtime.worker.answer(conversation_id, queue))
+
+
+@shared_task(name="replyq.recover")
+def recover(conversation_id: str, queue: str, request_id: str) -> None:
+    """Runs when a request starts to wait, and when its wait is over."""
+    answer.run(conversation_id, queue)
+    runtime = Runtime.current
+    if wait := runtime.call(runtime.worker.wait_of(conversation_id, request_id)):
+        # Unlike `self.retry`, this publishes nothing: the due time stays in the store, and the sweep rings.
+        reason, seconds = wait
+        raise Retry(reason, when=datetime.now(UTC) + timedelta(seconds=seconds))
+
+
+@shared_task(name="replyq.deliver")
+def deliver(conversation_id: str) -> None:
+    runtime = Runtime.current
+    runtime.call(runtime.worker.deliver(conversation_id))
+
+
+@shared_task(name="replyq.sweep")
+def sweep() -> None:
+    runtime = Runtime.current
+    queues = {agent.queue for agent in runtime.worker.settings.agents.values()}
+    busy = [queue for queue in queues if backlog(runtime.app, queue)]
+    with contextlib.suppress(StoreDown):
+        runtime.call(upkeep.sweep(runtime.worker, busy, runtime.only))
