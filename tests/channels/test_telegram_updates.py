@@ -67,6 +67,7 @@ def test_a_reply_brings_the_chosen_words_and_the_file_that_it_is_about():
     message = read(text="what?", reply_to_message=original, quote={"text": "two"})
 
     assert (message.quote, [file.name for file in message.files]) == ("two", ["a.txt"])
+    assert read(text="/stop", reply_to_message=original).files == ()
 
 
 def test_an_anonymous_admin_is_the_group_and_no_bot():

@@ -105,7 +105,7 @@ def _message(message: Json, bot: Bot | None) -> Message | None:
         addressed=addressed or bot is None,
         from_bot=bool(sender.get("is_bot")),
         quote=string((message.get("quote") or {}).get("text")) or _text(replied, None)[0],
-        files=files or _files(replied),
+        files=files if files or is_command(text) else _files(replied),
         album=string(message.get("media_group_id")),
     )
 
