@@ -141,7 +141,7 @@ async def test_invites_can_be_left_unanswered(matrix):
     async with opened(matrix.settings() | {"accept_invites": False}) as channel, listening(channel, inbox):
         await eventually(lambda: not matrix.unacknowledged)
 
-    assert not matrix.calls_to(room) and list(inbox.positions) == ["since"]
+    assert not matrix.calls_to(room) and list(inbox.positions) == [f"since:{BOT}"]
 
 
 async def test_the_token_stays_where_it_was_until_the_events_are_committed(matrix):

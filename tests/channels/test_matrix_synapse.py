@@ -13,7 +13,7 @@ from core.channels.protocol import Delete, Edit, Rejected, TooLarge
 from tests.channels.bare import Inbox, eventually, listening, opened, part
 from tests.channels.synapse import SERVICE_SECRET, SERVICE_TOKEN, SERVICE_USER, Synapse
 from tests.conftest import running
-from tests.fakes.model import FakeModel, Hang, Say
+from tests.fakes.model import Hang, Say
 from tests.fakes.server import FakeServer
 from tests.harness.waiting import until
 
@@ -171,12 +171,6 @@ class Relay(FakeServer):
         if self.keeps_responses and "/send/" in request.path:
             await asyncio.Event().wait()
         return answer
-
-
-@pytest.fixture
-def model():
-    with FakeModel() as fake:
-        yield fake
 
 
 def bodies(person, room, sender):

@@ -21,7 +21,6 @@ _MEDIA = re.compile(r"mxc://([A-Za-z0-9\[][A-Za-z0-9.:\[\]-]*/[A-Za-z0-9_-]+)")
 
 
 class MatrixChannel(Channel):
-    command_prefix = "!"  # clients keep what starts with a slash for themselves
     # The key is also the transaction id, but that holds for one device only, and for an application service
     # only until the homeserver restarts. A look-up is exact, so it always comes first.
     key_lifetime = 0

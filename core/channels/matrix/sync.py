@@ -2,7 +2,7 @@
 
 Cursors:
 
-    since           the sync token that covers everything committed
+    since:USER      the sync token that covers everything committed; another account starts afresh
     invited:ROOM    set from an invite until what was written since it is committed
 """
 
@@ -45,7 +45,7 @@ class Sync:
 
     async def run(self) -> None:
         cursors = await self._inbox.cursors()
-        since = cursors.get("since", "")
+        since = cursors.get(f"since:{await self._api.me()}", "")
         try:
             for key, value in cursors.items():
                 if key.startswith("invited:") and value:
@@ -71,7 +71,7 @@ class Sync:
         invites = list(rooms.get("invite", ())) if self._accept_invites else []
         cursors = {f"invited:{room}": "" for room in entered} | {f"invited:{room}": "yes" for room in invites}
         if until != since:
-            await self._inbox.commit(events, cursors | {"since": until})
+            await self._inbox.commit(events, cursors | {f"since:{await self._api.me()}": until})
         self._invited -= entered
         for room in invites:
             self._accept(room)
