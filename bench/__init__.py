@@ -1,0 +1,1 @@
+"""Measures replyq from outside, beside the same app on other engines."""
