@@ -14,17 +14,11 @@ from config.agents.model import ModelSettings
 from core.agents.model.endpoint import HOMES, Endpoint
 from core.agents.protocol import Exchange, Image
 from core.errors import Failure
-from tests.fakes.model import KEY, Error, FakeModel, Hang, Overflow, Say
+from tests.fakes.model import KEY, Error, Hang, Overflow, Say
 from tests.harness.waiting import until
 from tests.tools.rig import MemoryTurn, rig
 
 HISTORY = [Exchange(f"question {number} " + "x" * 300, f"answer {number}") for number in range(20)]
-
-
-@pytest.fixture
-def model():
-    with FakeModel() as model:
-        yield model
 
 
 @pytest.fixture(params=["openai", "anthropic"])

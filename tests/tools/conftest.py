@@ -1,14 +1,12 @@
 import pytest
 
-from tests.fakes.model import FakeModel
 from tests.fakes.telegram import FakeTelegram
 from tests.fakes.tool_server import ToolServer
 
 
 @pytest.fixture
-def model():
-    with FakeModel() as model:
-        yield model
+def model(model):
+    yield model
     assert [request.refused for request in model.requests if request.refused] == []
 
 
