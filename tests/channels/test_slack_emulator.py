@@ -16,7 +16,8 @@ from core.channels.protocol import Button, Rejected
 from core.channels.slack.history import CURSOR
 from tests.channels.bare import Inbox, eventually, listening, opened, part
 from tests.conftest import absent
-from tests.harness.waiting import free_port
+from tests.fakes.slack import signed
+from tests.harness.waiting import free_port, until
 
 FOLDER = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "replyq-tests" / "slack"
 MANUAL = Path(__file__).parents[2] / "docs" / "channels" / "slack.md"
@@ -116,3 +117,15 @@ async def test_missed_messages_and_their_files_are_read(emulator):
         assert await channel.download(file, 100) == b"notes"
     said = [(each.text, each.thread, each.addressed, each.sender_name) for each in inbox.events if each.group]
     assert said == [("hello", root, True, "ann"), ("and more", root, False, "ann")]
+
+
+def test_a_mention_is_answered_in_its_thread_through_the_whole_queue(emulator, deploy):
+    app = deploy(channels={"work": emulator.table | {"allow": ["*"]}}, agents={"echo": {"kind": "echo"}})
+    app.start()
+    root = emulator.say(chat := emulator.channel(), f"<@{emulator.bot}> hello")
+    # The emulator cannot be given a request URL, so the test carries its message over.
+    event = emulator.thread(chat, root)[0] | {"channel": chat}
+    body = json.dumps({"type": "event_callback", "event": event}).encode()
+    app.api.post("/hooks/work", headers=signed(body, secret="secret"), content=body).raise_for_status()
+    [reply] = until(lambda: emulator.thread(chat, root)[1:])
+    assert (reply["user"], reply["text"][-5:]) == (emulator.bot, "hello")

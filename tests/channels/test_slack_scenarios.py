@@ -2,11 +2,12 @@ import httpx
 import pytest
 
 from tests.fakes.slack import FakeSlack
+from tests.harness.waiting import until
 
 
 @pytest.fixture
-def slack():
-    with FakeSlack("webhook") as fake:
+def slack(request):
+    with FakeSlack(getattr(request, "param", "webhook")) as fake:
         yield fake
 
 
@@ -44,3 +45,18 @@ def test_message_and_app_mention_for_one_ts_make_one_turn_in_either_order(app, s
         slack.wait_for(chat, "goodbye")
         assert [posted.thread for posted in slack.posted(chat)] == [said.id, said.id]
     assert len(app.requests()) == 4
+
+
+@pytest.mark.parametrize("slack", ["socket"], indirect=True)
+def test_messages_that_slack_does_not_send_again_are_answered_from_history(app, slack):
+    slack.replays = False
+    until(lambda: slack.sockets)
+    chat = slack.say("U1", "before").chat
+    slack.wait_for(chat, "before")
+    app.kill_all()
+    until(lambda: not slack.sockets)
+    for text in ("one", "two"):
+        slack.say("U1", text)
+    app.start()
+    slack.wait_for(chat, "two")
+    assert slack.texts(chat) == ["before", "one", "two"]
