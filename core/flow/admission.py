@@ -17,6 +17,7 @@ from core.store.records import Joined, Receipt, Request
 
 ALBUM_SECONDS = 1.0  # an album has no end marker, so its turn waits this long for more
 REFUSAL_SECONDS = 60
+BOT_SECONDS = 3600
 
 Refusal = Literal["denied", "not_bound", "no_agent", "too_fast", "backlog_full"]
 
@@ -73,10 +74,9 @@ class Admission:
         message, conversation = arrival.message, ledger.conversation
         if message.from_bot:
             channel = self._settings.channels.get(conversation.channel)
-            if (
-                not (channel and channel.allow_bots)
-                or conversation.bot_turns >= self._settings.limits.bot_turns
-            ):
+            if not (channel and channel.allow_bots):
+                return False
+            if requests.bot_turns_since(ledger, ledger.now - BOT_SECONDS) >= self._settings.limits.bot_turns:
                 return False
         if message.addressed or not message.group:
             return True

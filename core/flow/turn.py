@@ -171,7 +171,12 @@ class RecordedTurn:
         if not question.live:
             self.attempt.leave(asked)
         async with self.progress.one_question:
-            return await self._ask_live(asked)
+            try:
+                return await self._ask_live(asked)
+            except asyncio.CancelledError:
+                if self.attempt.exit is None:  # the agent no longer wants to know
+                    await self._save(regain)
+                raise
 
     async def _ask_live(self, asked: Asked) -> Answer:
         attempt = self.attempt

@@ -33,6 +33,20 @@ def of_album(ledger: Ledger, sender: str, album: str) -> Request | None:
     )
 
 
+def bot_turns_since(ledger: Ledger, since: float) -> int:
+    """Turns that bots have had in a row, over the whole chat: each of them may open a thread of its own."""
+    ledger.rows.flush()
+    mine, others = ledger.conversation, conversations.c
+    recent = others.chat == mine.chat, others.channel == mine.channel, others.last_id >= id_at(since)
+    elsewhere = sa.select(sa.func.sum(others.bot_turns)).where(*recent, others.id != mine.id)
+    return mine.bot_turns + int(ledger.rows.connection.scalar(elsewhere) or 0)
+
+
+def id_at(moment: float) -> str:
+    """Below the id of everything that was made since."""
+    return f"{min(max(int(moment * 1e6), 0), 16**13 - 1):013x}"
+
+
 def latest(ledger: Ledger, limit: int) -> list[Request]:
     return ledger.find(limit=limit, newest=True)
 
@@ -90,7 +104,7 @@ def conditions(wanted: Filter) -> list[sa.ColumnElement[bool]]:
             _r.id.in_(sa.select(outbox.c.request_id).where(outbox.c.state == sa.literal_column("'failed'")))
         )
     if wanted.since:
-        found.append(_r.id >= f"{int(wanted.since * 1e6):013x}")
+        found.append(_r.id >= id_at(wanted.since))
     return found
 
 

@@ -1,5 +1,6 @@
 """Imported once by the fork server, so that each replyq process of a test starts in milliseconds."""
 
+import acp  # noqa: F401
 import alembic.command  # noqa: F401
 import celery.apps.beat
 import celery.apps.worker
@@ -9,6 +10,7 @@ import httpx  # noqa: F401
 import kombu.transport.redis  # noqa: F401
 import mcp  # noqa: F401
 import openai.resources.chat  # noqa: F401
+import openai_codex.client  # noqa: F401
 import psycopg  # noqa: F401
 import rich.table  # noqa: F401
 import sqlalchemy.dialects.postgresql
