@@ -28,6 +28,8 @@ KEY = "test-model-key"
 class Say:
     text: str = ""
     calls: tuple = ()  # (name, arguments); arguments given as a string are sent as they are
+    reasoning: str = ""  # sent as `reasoning_content`, or as a signed thinking block
+    call_id: str | None = None  # given to every call, as some local servers do
     finish: str | None = None  # "length" or "filtered"
     pause: float = 0  # seconds between the words of a stream, or before a whole reply
     # Ends the reply half-way: "drop" closes the socket, "end" ends it cleanly, "error" sends an error event.
@@ -185,7 +187,7 @@ class FakeModel(FakeServer):
         if isinstance(reply, Error):
             headers = {} if reply.retry_after is None else {"Retry-After": str(reply.retry_after)}
             return web.json_response(wire.error(reply), status=reply.status, headers=headers)
-        made = [(f"call_{next(self.numbers)}", name, arguments) for name, arguments in reply.calls]
+        made = [(reply.call_id or f"call_{next(self.numbers)}", *made) for made in reply.calls]
         if request.streamed:
             words = re.findall(r"\s*\S+|\s+", reply.text)
             return await self.stream(http, wire, reply, list(wire.events(request, reply, words, made)))

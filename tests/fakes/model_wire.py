@@ -67,6 +67,8 @@ class OpenAI:
     @classmethod
     def whole(cls, request, reply, calls):
         message = {"role": "assistant", "content": reply.text or None, "refusal": None}
+        if reply.reasoning:
+            message["reasoning_content"] = reply.reasoning
         if calls:
             message["tool_calls"] = [
                 {"id": id, "type": "function", "function": {"name": name, "arguments": as_text(arguments)}}
@@ -84,6 +86,8 @@ class OpenAI:
             return {**head, "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
 
         yield chunk(role="assistant", content="")
+        for half in filter(None, halves(reply.reasoning)):
+            yield chunk(reasoning_content=half)
         for word in words:
             yield chunk(content=word)
         for index, (id, name, arguments) in enumerate(calls):
@@ -162,10 +166,16 @@ class Anthropic:
         for id, name, arguments in calls:
             block = {"type": "tool_use", "id": id, "name": name, "input": {}}
             blocks.append((block, "input_json_delta", "partial_json", halves(as_text(arguments or ""))))
+        if reply.reasoning:
+            thinking = {"type": "thinking", "thinking": "", "signature": ""}
+            blocks.insert(0, (thinking, "thinking_delta", "thinking", halves(reply.reasoning)))
         for index, (block, kind, key, pieces) in enumerate(blocks):
             yield {"type": "content_block_start", "index": index, "content_block": block}
             for piece in pieces:
                 yield {"type": "content_block_delta", "index": index, "delta": {"type": kind, key: piece}}
+            if key == "thinking":
+                signed = {"type": "signature_delta", "signature": "signed"}
+                yield {"type": "content_block_delta", "index": index, "delta": signed}
             yield {"type": "content_block_stop", "index": index}
         usage = {"output_tokens": OUTPUT_TOKENS}
         yield {"type": "message_delta", "delta": {"stop_reason": cls.finish(reply)}, "usage": usage}

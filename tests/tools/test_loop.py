@@ -45,6 +45,25 @@ async def test_a_fallback_of_another_provider_carries_on_from_the_same_calls(mod
     assert (model.requests[-1].api, model.requests[-1].results[0]) == ("anthropic", "value of a")
 
 
+@pytest.mark.parametrize(("provider", "streaming"), [("openai", False), ("openai", True), ("anthropic", True)])
+async def test_reasoning_goes_back_only_to_the_model_that_made_it(model, tools, provider, streaming):
+    model.script(Say(calls=(("lookup", {"key": "a"}),), reasoning="let me think"), Error(429), "Done.")
+    agent = model.settings(provider, fallbacks=[f"{provider}:other"])
+    async with rig(agent, tools={"ops": tools.settings()}) as app:
+        app.turn.streaming = streaming
+        assert await app.run() == "Done."
+    _, same, other = (json.dumps(request.messages) for request in model.requests)
+    assert "let me think" in same and ("signed" in same) == (provider == "anthropic")
+    assert "think" not in other + str(app.turn.shown)
+
+
+async def test_calls_that_share_an_id_each_get_their_own(app, model):
+    twins = Say(calls=(("lookup", {"key": "a"}), ("lookup", {"key": "b"})), call_id="call_0")
+    model.script(twins, twins)
+    await app.run()
+    assert len({message.get("tool_call_id") for message in model.requests[-1].messages} - {None}) == 4
+
+
 async def test_bad_calls_become_tool_errors_and_reach_no_server(app, model, tools):
     huge = '{"to": "ann", "amount": 123456789012345678901234567890}'
     bad = ["[1]", '{"to": ', '{"to": "\\ud800"}', "[" * 5000, huge, {"to": 5, "my secret": 1}]

@@ -93,6 +93,8 @@ class Proxy(FakeServer):
             passed = web.Response(
                 status=response.status, body=await response.read(), content_type=response.content_type
             )
+            if session := response.headers.get("Mcp-Session-Id"):
+                passed.headers["Mcp-Session-Id"] = session
         if self.spoil == "drop":
             request.transport.abort()
         passed.force_close()
@@ -112,6 +114,29 @@ async def test_a_write_is_unsent_only_if_the_connection_was_refused(model, tools
             proxy.spoil = spoil
             assert ((await app.failure()).outcome, len(tools.calls())) == ("unknown", 1)
     assert {headers["Authorization"] for headers in proxy.headers} == {"Bearer t"}
+
+
+class Forgetful(Proxy):
+    """Speaks only the older protocol, which has sessions, and can forget them as a restart does."""
+
+    forgotten = ()
+
+    async def forward(self, request):
+        if (await request.json()).get("method") == "server/discover":
+            return web.Response(status=400)
+        if request.headers.get("Mcp-Session-Id") in self.forgotten:
+            return web.Response(status=404)
+        return await super().forward(request)
+
+
+async def test_a_write_that_a_restarted_server_turns_away_goes_through_a_new_session(model, tools):
+    with Forgetful(tools.url) as proxy:
+        async with rig(model.settings(), tools={"ops": {"url": f"{proxy.url}/mcp", "approve": "never"}}) as app:
+            await app.agents.toolbox.check("ops")
+            proxy.forgotten = [proxy.headers[-1]["Mcp-Session-Id"]]
+            model.script(call("send_invoice", to="ann"))
+            await app.run()
+    assert (model.requests[-1].results, len(tools.calls())) == (["invoice sent to ann"], 1)
 
 
 class Locked(FakeServer):
