@@ -2,6 +2,14 @@
 
 import pytest
 
+from tests.fakes.tool_server import ToolServer
+
+
+@pytest.fixture(scope="module")
+def tools(tmp_path_factory):
+    with ToolServer(tmp_path_factory.mktemp("tools")).over_http() as server:
+        yield server
+
 
 @pytest.fixture
 def chat(stage, channel_name):

@@ -12,6 +12,7 @@ from tests.fakes.telegram import FakeTelegram
 from tests.harness.deployment import Deployment
 from tests.harness.waiting import until
 
+GROWING = "▍"  # ends a draft on Discord
 FAKES = (FakeTelegram, FakeSlack, FakeFeishu, FakeDiscord, FakeMatrix)
 EVERY_MODE = {f"{fake.kind}-{mode}": (fake, mode) for fake in FAKES for mode in fake.modes}
 OUTBOUND = {f"{fake.kind}-{fake.modes[0]}": (fake, fake.modes[0]) for fake in FAKES}
@@ -35,7 +36,7 @@ class Stage(contextlib.ExitStack):
             name: {"allow": ["*"], **platform.settings(), **(changes or {}).get(name, {})}
             for name, platform in self.platforms.items()
         }
-        self.app = Deployment(folder, {"worker": {"lease": 2}, "recovery": {"delays": [0.1, 0.1, 0.1]}})
+        self.app = Deployment(folder, {"worker": {"lease": 20}, "recovery": {"delays": [0.1, 0.1, 0.1]}})
         self.app.configure(channels=tables, agents={"assistant": self.model.settings()})
         self.app.configure(**settings)
         self.callback(self.app.close)
@@ -96,9 +97,10 @@ class Chat:
         return self.wait_for(self.words(text))
 
     def wait_for(self, text):
-        return until(lambda: [p for p in self.posted if text in p.text], why=lambda: f"no {text!r} in {self}")[
-            0
-        ]
+        def finished():
+            return [posted for posted in self.posted if text in posted.text and GROWING not in posted.text]
+
+        return until(finished, why=lambda: f"no {text!r} in {self}")[0]
 
     def is_answered_within(self, seconds):
         self.say("hello")

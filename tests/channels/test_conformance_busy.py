@@ -5,7 +5,6 @@ import pytest
 from tests.channels.stage import Stage
 from tests.fakes.model import call
 from tests.fakes.telegram import FakeTelegram
-from tests.fakes.tool_server import ToolServer
 from tests.harness.waiting import until
 
 MODES = ("queue", "collect", "steer", "interrupt")
@@ -13,12 +12,6 @@ MODES = ("queue", "collect", "steer", "interrupt")
 
 def when(*modes):
     return pytest.mark.parametrize("channel_name", modes)
-
-
-@pytest.fixture(scope="module")
-def tools(tmp_path_factory):
-    with ToolServer(tmp_path_factory.mktemp("tools")).over_http() as server:
-        yield server
 
 
 @pytest.fixture(scope="module")
@@ -86,7 +79,6 @@ def test_steer_answers_a_message_that_came_too_late_for_a_step(chat):
 @when("interrupt")
 def test_interrupt_ends_the_turn_and_the_next_one_sees_both_messages(chat):
     chat.keep_busy()
-    chat.plan("second", "Both are done.")
     chat.plan("first", "Both are done.")
     chat.say("second")
     chat.wait_for("Both are done.")

@@ -10,10 +10,12 @@ from tests.fakes.model import Hang, Say
 from tests.fakes.platform import File
 from tests.harness.waiting import free_port, until
 
+SHORT_LEASE = {"lease": 2}
+
 
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):
-    with Stage(tmp_path_factory.mktemp("app"), EVERY_MODE) as stage:
+    with Stage(tmp_path_factory.mktemp("app"), EVERY_MODE, worker=SHORT_LEASE) as stage:
         yield stage.start()
 
 
@@ -27,8 +29,7 @@ def test_messages_arrive_while_everything_is_down(stage):
     chats = stage.chats()
     for chat in chats:
         chat.ask("before")
-    for chat in chats:
-        until(lambda chat=chat: not chat.platform.unacknowledged)
+        chat.wait_for_state("before", "answered")
     stage.app.kill_all()
     for chat in chats:
         chat.say("one")
@@ -82,7 +83,8 @@ def test_a_crash_between_a_send_and_its_record_leaves_one_reply_or_a_labelled_se
 
 
 def test_a_second_gateway_takes_over_receiving(tmp_path, postgres, redis):
-    with Stage(tmp_path, OUTBOUND, database_url=postgres.new_database(), broker_url=redis.url) as stage:
+    scaled = {"database_url": postgres.new_database(), "broker_url": redis.url}
+    with Stage(tmp_path, OUTBOUND, worker=SHORT_LEASE, **scaled) as stage:
         stage.app.start_scaled()
         receiver = stage.app.processes[-1]
         stage.greet()

@@ -4,19 +4,12 @@ import pytest
 
 from tests.channels.stage import EVERY_MODE, OUTBOUND, Stage, channels_that
 from tests.fakes.model import call
-from tests.fakes.tool_server import ToolServer
 from tests.harness.waiting import until
 
 in_every_mode = pytest.mark.parametrize("channel_name", EVERY_MODE)
 on_every_platform = pytest.mark.parametrize("channel_name", OUTBOUND)
 WITH_BOTS = {f"{name}-bots": channel for name, channel in OUTBOUND.items()}
 BOT_TURNS = 2
-
-
-@pytest.fixture(scope="module")
-def tools(tmp_path_factory):
-    with ToolServer(tmp_path_factory.mktemp("tools")).over_http() as server:
-        yield server
 
 
 @pytest.fixture(scope="module")
@@ -186,11 +179,11 @@ def test_another_bot_is_ignored(group):
 
 @pytest.mark.parametrize("channel_name", WITH_BOTS)
 def test_an_allowed_bot_that_answers_every_reply_is_cut_off(group):
-    where = {"mention": True, "thread": group.platform.new_thread(group.id)}
-    bot = {"sender": group.platform.person(), "bot": True}
+    bot = {"sender": group.platform.person(), "bot": True, "mention": True}
     for number in range(BOT_TURNS):
-        group.ask(f"beep {number}", **where, **bot)
-    group.say("beep again", **where, **bot)
-    group.ask("human", **where)
+        group.ask(f"beep {number}", **bot)
+    group.say("beep again", **bot)
+    group.ask("human", mention=True)
 
     assert len(group.heard) == len(group.posted) == BOT_TURNS + 1
+    assert group.words("beep again") not in str(group.stage.app.requests(limit=5))

@@ -8,6 +8,7 @@ import pytest
 from core.channels.protocol import REPEAT_LABEL
 from tests.channels.stage import OUTBOUND, Stage
 from tests.fakes.model import Hang, Say
+from tests.fakes.platform import File
 from tests.harness.waiting import until
 
 on_every_platform = pytest.mark.parametrize("channel_name", OUTBOUND)
@@ -30,7 +31,7 @@ The end."""
 @pytest.fixture(scope="module")
 def stage(tmp_path_factory):
     changes = {name: {"stream": False, "typing": False} for name in PLAIN}
-    with Stage(tmp_path_factory.mktemp("app"), OUTBOUND | PLAIN, changes) as stage:
+    with Stage(tmp_path_factory.mktemp("app"), OUTBOUND | PLAIN, changes, log={"level": "debug"}) as stage:
         yield stage.start()
 
 
@@ -54,7 +55,6 @@ def test_typing_shows_and_a_streamed_answer_with_a_table_bold_text_a_link_and_co
 
     for chat in chats:
         answer = chat.wait_for("The end.")
-        until(lambda answer=answer: answer.text.strip().endswith("The end."), why=chat.__repr__)
         assert chat.posted == [answer]
         assert answer.styles >= {"bold", "link", "code"}, chat
         assert "if a < b:\n    pay(a & b)" in answer.text
@@ -164,6 +164,23 @@ def test_a_permanent_error_ends_the_part_at_once_and_the_chat_goes_on(chat):
 
     assert "re: one" not in chat.texts
     assert len(chat.calls("send")) == 3
+
+
+def test_no_credential_or_chat_text_reaches_the_log_when_calls_fail(stage, plain_chats):
+    for chat in plain_chats:
+        chat.fail("send", "drop")
+        chat.platform.fail("download", "drop", chat="a.txt", times=2)
+        chat.say("private", files=[File("a.txt", "text/plain", b"notes")])
+
+    for chat in plain_chats:
+        chat.answer_to("private")
+        timeline = str(stage.app.request(chat.wait_for_state("private", "answered")["id"]))
+        log = stage.app.processes[0].out + stage.app.processes[0].err
+        secrets = [value for key, value in chat.platform.settings().items() if re.search("token|secret", key)]
+        assert "send_failed" in log
+        assert secrets
+        assert not [secret for secret in secrets if secret in log + timeline]
+        assert chat.tag not in log
 
 
 def test_the_platform_refuses_connections_for_a_while(stage, plain_chats):
