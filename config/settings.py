@@ -127,6 +127,10 @@ class Settings(Section):
                 raise ValueError(f"channels.{name}.agent: set it to one of {', '.join(self.agents)}")
             if channel.agent:
                 _require(f"channels.{name}.agent", channel.agent, "agents", self.agents)
+        for name, schedule in self.schedules.items():
+            _require(f"schedules.{name}.channel", schedule.channel, "channels", [*self.channels, API_CHANNEL])
+            if schedule.agent:
+                _require(f"schedules.{name}.agent", schedule.agent, "agents", self.agents)
         for name, agent in self.agents.items():
             if agent.queue == "upkeep":
                 raise ValueError(f"agents.{name}.queue: 'upkeep' is built in; choose another")

@@ -29,6 +29,7 @@ class Arrival:
     command: commands.Command | None = None
     agent: str | None = None
     stream: bool = False
+    scheduled: bool = False  # nobody typed it, so it answers no question and disturbs no other request
     trace: str | None = field(default_factory=tracing.current)
 
 
@@ -49,7 +50,8 @@ class Admission:
         if not self._is_for_us(ledger, arrival):
             return Admitted()
         if not is_allowed(ledger, settings, message.sender):
-            self._offer_pairing(ledger, message)
+            if not arrival.scheduled:
+                self._offer_pairing(ledger, message)
             return Admitted(refusal="denied")
         receipt, first = receipts.claim(ledger, arrival.receipt, message.sender)
         if not first or receipt.deleted:
@@ -65,7 +67,7 @@ class Admission:
         elif message.unreadable:
             telling.say(ledger, telling.voice_of(ledger, settings)(message.unreadable), message.id)
         elif not (
-            self._answers(ledger, message, text, receipt) or _joins_album(ledger, message, text, receipt)
+            self._answers(ledger, arrival, text, receipt) or _joins_album(ledger, message, text, receipt)
         ):
             receipt.request_id = self._enqueue(ledger, arrival, text, scope).id
         return Admitted(receipt.request_id)
@@ -128,8 +130,9 @@ class Admission:
             line = "not_bound" if refusal == "no_agent" else refusal
             telling.say(ledger, telling.voice_of(ledger, self._settings)(line), message.id)
 
-    def _answers(self, ledger: Ledger, message: Message, text: str, receipt: Receipt) -> bool:
-        asking = None if message.files else _open_question(ledger, message.sender)
+    def _answers(self, ledger: Ledger, arrival: Arrival, text: str, receipt: Receipt) -> bool:
+        message = arrival.message
+        asking = None if message.files or arrival.scheduled else _open_question(ledger, message.sender)
         if asking:
             controls.answer(ledger, self._settings, asking, message.sender, text)
             receipt.request_id, receipt.part_id = asking.id, "answer"
@@ -157,6 +160,8 @@ class Admission:
             trace=arrival.trace,
             due_at=ledger.now + ALBUM_SECONDS if message.album else None,
         )
+        if arrival.scheduled:
+            return ledger.add_request(request, scheduled=True)
         conversation.bot_turns = conversation.bot_turns + 1 if message.from_bot else 0
         for waiting in ledger.under_way("waiting"):
             if _is_copy(request, waiting) and reconsider(ledger, settings, waiting, resubmitted=True):

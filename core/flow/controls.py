@@ -11,7 +11,7 @@ from core.flow.recovery import halt
 from core.rules.journal import read_journal
 from core.rules.recovery import Halt
 from core.rules.states import ENDED
-from core.rules.steps import is_unknown
+from core.rules.steps import began_work, is_unknown, may_have_written
 from core.store import outbox, steps
 from core.store.ledger import Ledger
 from core.store.records import Awaiting, Joined, Request, Step
@@ -48,7 +48,7 @@ def retry(ledger: Ledger, settings: Settings, request: Request, by: str) -> None
     changed = request.reason == "scope_changed" or standing(ledger, settings, request) == "changed"
     if changed or request.new_text is not None:
         _start_afresh(ledger, settings, request)
-    elif all(step.state == "unsent" for step in steps.of(ledger, request)):
+    elif not any(began_work(step) or may_have_written(step) for step in steps.of(ledger, request)):
         request.frozen = None  # nothing ran on the old settings, and the operator may have just mended them
     _requeue(ledger, request, "retried", by)
 

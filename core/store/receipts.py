@@ -17,7 +17,7 @@ def claim(ledger: Ledger, receipt_id: str, sender: str) -> tuple[Receipt, bool]:
     """The message's receipt, and whether this is its first arrival. The key must have been loaded."""
     known = ledger.shared.receipts
     receipt = known.get(receipt_id)
-    if receipt and receipt.conversation_id and receipt.sender != sender:
+    if receipt and receipt.conversation_id and receipt.sender not in (None, sender):
         # A delete names no sender, so a key holds one only where two senders share a message id.
         receipt_id = digest(receipt_id, sender)
         receipt = next(iter(ledger.rows.query(Receipt, sa.select(receipts).filter_by(id=receipt_id))), None)

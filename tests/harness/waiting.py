@@ -1,5 +1,14 @@
+import contextlib
+import fcntl
+import itertools
+import os
+import random
 import socket
+import tempfile
 import time
+
+PORTS = itertools.cycle(random.SystemRandom().sample(range(20_000, 32_000), 12_000))
+PORT_LOCKS = os.open(f"{tempfile.gettempdir()}/replyq-test-ports-{os.getuid()}", os.O_CREAT | os.O_RDWR, 0o600)
 
 
 def until(condition, seconds=30, why=None):
@@ -15,9 +24,12 @@ def until(condition, seconds=30, why=None):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """One that no other test process will be given, below the range that outgoing connections draw from."""
+    for port in PORTS:
+        with contextlib.suppress(OSError), socket.socket() as probe:
+            fcntl.lockf(PORT_LOCKS, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, port)
+            probe.bind(("127.0.0.1", port))
+            return port
 
 
 def listening(port):

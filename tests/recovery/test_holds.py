@@ -11,7 +11,7 @@ from tests.harness.waiting import until
 
 @pytest.fixture
 def waiting(bot, model, telegram, database_url):
-    """A Telegram message whose first attempt has failed. The model works again, and the retry is a minute off."""
+    """A Telegram message whose first attempt has failed. The model works again; the retry is a minute off."""
     app = bot()
     app.start()
     model.script(Error(503), Error(503))

@@ -15,14 +15,21 @@ from core.store.migrations import VERSION_TABLE, open_store
 from core.store.schema import metadata
 
 for module in pkgutil.walk_packages(core.store.__path__, "core.store."):
-    if module.name.endswith("tables"):
+    if ".migrations" not in module.name:
         importlib.import_module(module.name)
+
+
+def is_declarable(name, kind, parents):
+    """Each database has a search index of its own kind, which the lessons' tests try."""
+    return not (name or "").startswith("lesson_search")
 
 
 def test_the_migrations_give_the_declared_schema(database_url):
     database = open_store(Settings(database_url=database_url))
     with database.connect() as connection:
-        context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
+        context = MigrationContext.configure(
+            connection, opts={"version_table": VERSION_TABLE, "include_name": is_declarable}
+        )
         assert compare_metadata(context, metadata) == []
         for table in metadata.sorted_tables:  # Alembic does not compare CHECKs
             declared = {check.name for check in table.constraints if isinstance(check, sa.CheckConstraint)}
