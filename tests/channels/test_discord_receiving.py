@@ -8,6 +8,7 @@ from core.channels.discord import gateway
 from core.channels.protocol import Ambiguous, Delete, Edit, Malformed, Press, RateLimited, Rejected, Unverified
 from tests.channels.bare import Inbox, eventually, listening, opened
 from tests.fakes.discord import BOT_ROLE, MESSAGE_CONTENT, FakeDiscord
+from tests.fakes.model import Hang
 from tests.fakes.platform import Posted, Said
 
 ANN, BOB = "1", "2"
@@ -264,3 +265,18 @@ async def test_a_posted_interaction_needs_a_fresh_signature_over_its_body():
 def test_webhook_mode_needs_the_public_key(discord):
     with pytest.raises(ValidationError, match="needs public_key"):
         opened(discord.settings() | {"mode": "webhook"})
+
+
+def test_in_webhook_mode_messages_come_by_the_gateway_and_presses_by_http(deploy, model):
+    with FakeDiscord("webhook") as discord:
+        table = discord.settings() | {"allow": [ANN]}
+        app = deploy(channels={"discord": table}, agents={"assistant": model.settings()})
+        discord.webhook_url = f"{app.url}/hooks/discord"
+        model.rule = lambda _: Hang()
+        app.start()
+        said = discord.say(ANN, "think hard")
+        stop = f"/stop {app.wait_for_any('running')['id']}"
+
+        discord.press(ANN, Posted(said.chat, "Working", buttons={"Stop": stop}), "Stop")
+
+        assert app.wait_for_any("stopped")["text"] == "think hard"

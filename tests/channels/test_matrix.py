@@ -172,3 +172,14 @@ async def test_an_attachment_can_only_name_media_on_the_homeserver(matrix):
         for ref in (f"{matrix.url}/file", "mxc://../x", "mxc://fake/../../sync", "mxc://fake/x?y"):
             with pytest.raises(Rejected, match="mxc://"):
                 await channel.download(FileRef(ref, "file", "text/plain"), 100)
+
+
+async def test_in_an_encrypted_group_each_person_is_told_once(matrix):
+    inbox, room = Inbox(), matrix.group()
+    for sender in (ANN, ANN, "@one:fake"):
+        matrix.happen(room, sender, "m.room.encrypted", {"ciphertext": "AwgA"})
+    async with opened(matrix.settings()) as channel, listening(channel, inbox):
+        await eventually(lambda: inbox.events)
+
+    assert [event.addressed for event in inbox.events] == [True, False, True]
+    assert {event.unreadable for event in inbox.events} == {"encrypted"}

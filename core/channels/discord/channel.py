@@ -123,7 +123,7 @@ def _body(part: Part) -> Json:
     ]
     rows = [buttons[start : start + BUTTONS_IN_A_ROW] for start in range(0, len(buttons), BUTTONS_IN_A_ROW)]
     return {
-        "content": f"{REPEAT_LABEL}\n{text}" if part.repeat else text,
+        "content": f"{text}\n\n{REPEAT_LABEL}" if part.repeat else text,
         "components": [{"type": ROW, "components": row} for row in rows],
         "allowed_mentions": NO_PINGS,
     }
@@ -134,7 +134,7 @@ def _looks_like(message: Json, part: Part) -> bool:
     reference = (message.get("message_reference") or {}).get("message_id")
     if reference not in (part.reply_to, None):
         return False
-    text: str = message["content"].removeprefix(REPEAT_LABEL)
+    text: str = message["content"].removesuffix(REPEAT_LABEL)
     return text.endswith(DRAFT_MARK) or _gist(text) == _gist(part.content["text"])
 
 

@@ -8,7 +8,7 @@ from core.channels.markdown import split, tables_as_code, utf16_length
 from core.channels.protocol import REPEAT_LABEL, Content
 
 DRAFT_MARK = " ▍"
-ROOM = 2000 - len(REPEAT_LABEL) - 1 - len(DRAFT_MARK)
+ROOM = 2000 - len(REPEAT_LABEL) - 2 - len(DRAFT_MARK)
 
 _OTHER_CODE = re.compile(r"^(?: {4}| {0,3}(?:\t|~~~))", re.MULTILINE)
 _blocks = MarkdownIt("commonmark", {"html": False}).disable("inline")

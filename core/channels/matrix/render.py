@@ -30,9 +30,9 @@ def message(content: Content, repeat: bool) -> Json:
     # With `m.mentions` present and empty, neither "@room" nor a name in the text notifies anyone.
     result = {"msgtype": "m.text", **content, "m.mentions": {}}
     if repeat:
-        result["body"] = f"{REPEAT_LABEL}\n{content['body']}"
+        result["body"] = f"{content['body']}\n\n{REPEAT_LABEL}"
         if "formatted_body" in content:
-            result["formatted_body"] = f"<p>{REPEAT_LABEL}</p>{content['formatted_body']}"
+            result["formatted_body"] = f"{content['formatted_body']}<p>{REPEAT_LABEL}</p>"
     return result
 
 
