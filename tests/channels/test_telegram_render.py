@@ -89,6 +89,10 @@ def test_a_name_in_code_is_left_as_it_is():
     assert all_text("`@property` by @guido") == "@property by @\u2060guido"
 
 
+def test_a_name_in_what_is_not_quite_a_url_is_defused():
+    assert all_text("**x**https://a.io/@ann") == "xhttps://a.io/@\u2060ann"
+
+
 def test_no_message_has_more_entities_than_telegram_draws():
     counts = [len(content["entities"]) for content in render("**a** " * 250)]
 

@@ -23,7 +23,9 @@ MAX_NESTING = 40
 _MARKUP = re.compile(r"[*_`\[<>#|~\\&@]|^(?:[ \t]|[-+=]|\d+[.)])", re.MULTILINE)
 # Telegram refuses the whole message for a link that it dislikes, and a tg:// link can ping.
 _WEB_LINK = re.compile(r"https?://(?:[a-z0-9-]+\.)+[a-z]{2,}(?::[1-9]\d{0,3})?(?:[/?#][!-~]*)?", re.IGNORECASE)
-_URL_OR_MENTION = re.compile(r"(https?://[a-z0-9.-]+\.[a-z]{2,}/[\w./@%-]*)|(?<![A-Za-z0-9])@(?=\w|\Z)")
+_URL_OR_MENTION = re.compile(
+    r"(?<![^\s(])(https?://[a-z0-9.-]+\.[a-z]{2,}/[\w./@%-]*)|(?<![A-Za-z0-9])@(?=\w|\Z)"
+)
 _STYLES = {"strong": "bold", "heading": "bold", "em": "italic", "s": "strikethrough"}
 
 
@@ -70,12 +72,18 @@ class _Writer:
         self.pieces: list[str] = []
         self.entities: list[dict[str, Any]] = []
         self.length = 0
+        self.last = " "
         self.margin = ""
         self.open: set[str] = set()
 
     def write(self, text: str) -> None:
         self.pieces.append(text)
+        self.last = text[-1:] or self.last
         self.length += utf16_length(text)
+
+    def prose(self, text: str) -> None:
+        # What precedes a URL decides whether it is one, and so whether an @name in its path is safe.
+        self.write(_defused((" " if self.last.isspace() else ".") + text)[1:])
 
     def mark(self, kind: str, start: int, **details: str) -> None:
         if self.length > start:
@@ -95,13 +103,13 @@ class _Writer:
         start = self.length
         match node.type:
             case "text" | "text_special":
-                self.write(_defused(node.content))
+                self.prose(node.content)
             case "softbreak" | "hardbreak":
                 self.write("\n" + self.margin)
             case "hr":
                 self.write("———")
             case "code_inline" if "link" in self.open:  # code in a link would cost the link
-                self.write(_defused(node.content))
+                self.prose(node.content)
             case "code_inline":
                 self.write(node.content)
                 self.mark("code", start)
@@ -123,7 +131,7 @@ class _Writer:
     def code(self, node: "SyntaxTreeNode") -> None:
         language = node.info.strip()
         if not re.fullmatch(r"[\w+#.-]{0,32}", language):  # more than a language: it is meant to be read
-            self.write(_defused(language) + "\n")
+            self.prose(language + "\n")
             language = ""
         start = self.length
         self.write(node.content.removesuffix("\n"))
@@ -151,4 +159,4 @@ class _Writer:
         if self.length > start and "link" not in around and _WEB_LINK.fullmatch(url):
             self.mark("text_link", start, url=url)
         elif url and node.markup != "autolink":
-            self.write(_defused(f" ({_parser().normalizeLinkText(url)})"))
+            self.prose(f" ({_parser().normalizeLinkText(url)})")
