@@ -93,7 +93,7 @@ def test_one_file_always_fails_to_download_and_a_text_follows(stage):
     for chat in chats:
         chat.answer_to("next")
         assert chat.wait_for_state("look", "failed")["reason"] == "budget_spent"
-        assert chat.fault.hits == 4
+        assert chat.fault.hits in (4, 5)  # a message that finds it waiting brings one more try
         assert chat.heard == ["next"]
         assert len(chat.posted) == 3, chat  # the first failure, the end, and the answer
 
