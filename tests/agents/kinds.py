@@ -10,6 +10,7 @@ from tests.conftest import absent
 from tests.fakes.http_agent import FakeHttpAgent
 from tests.fakes.model import KEY, Error, call
 
+EVERYTHING = bool(os.environ.get("TEST_ALL_AGENTS"))
 ROOT = Path(__file__).parents[2]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "replyq-tests"
 
@@ -124,5 +125,5 @@ class Http(Kind):
 
 
 # The two that take seconds to start, and so minutes to go through the suite.
-SLOW = [Antigravity, Opencode] if os.environ.get("TEST_ALL_AGENTS") else []
+SLOW = [Antigravity, Opencode] if EVERYTHING else []
 KINDS = [Codex, Acp, Http, *SLOW]

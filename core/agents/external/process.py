@@ -21,7 +21,7 @@ from core.agents.external import (
     wanted_shape,
 )
 from core.agents.external.session import Relay, Session, Setup, ThreadMissing
-from core.agents.protocol import Brief, Json, Prompt, Turn
+from core.agents.protocol import Brief, Json, Prompt, Suspended, Turn
 from core.errors import Failure
 
 S = TypeVar("S", bound=ProcessSettings)
@@ -144,8 +144,8 @@ async def _converse(
         try:
             await asyncio.wait([sending, attending], return_when=asyncio.FIRST_COMPLETED)
             if attending.done():
-                attending.result()  # it ends only by an error of the turn's, such as a lost claim
-        except asyncio.CancelledError:
+                attending.result()  # it ends only by raising, as when a stop arrives with an answer
+        except (asyncio.CancelledError, Suspended):
             attending.cancel()
             if not await _interrupted(session, sending):
                 raise
