@@ -33,7 +33,7 @@ class Chart:
         if not highest:
             return 0
         power = 10 ** math.floor(math.log10(highest))
-        rounds = [power * step for step in (1, 2, 4, 6, 8, 10)]
+        rounds = [power * step for step in (1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10)]
         return float(next(tick for tick in (*self.ticks, *rounds) if tick >= highest))
 
 

@@ -1,18 +1,25 @@
 """The answer to "is anyone waiting, why, and what do I do?", the most urgent first."""
 
-from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from config.settings import Settings
 from core.flow.upkeep import BEAT
-from core.store.overview import RECENT_DAYS, Pulse
-from replyq.console.rendering import age, counted
+from core.store.overview import Pulse
+from core.store.records import Request
+from replyq.console.rendering import age, counted, words
+from replyq.timeline import REASONS
 
 SLOW_SECONDS = 60
+CAUSES = {
+    "unknown_effect": "the action {} may have run",
+    "approval": "the action {} needs approval",
+    "question": "the agent has a question",
+}
 
 
 class Finding(NamedTuple):
-    tone: Literal["bad", "warn", "ask", "good"]
+    tone: str  # bad, warn, ask or good
     fact: str
     advice: str
     link: str = ""
@@ -34,50 +41,53 @@ def broken_parts(pulse: Pulse, settings: Settings) -> Iterator[Finding]:
             yield Finding("bad", f"The channel {name} is not receiving", advice, command="replyq doctor")
 
 
-def waiting_people(pulse: Pulse, strangers: int, retry_cause: str) -> Iterator[Finding]:
-    held, asking, waiting, queued = (pulse.open[state] for state in ("held", "asking", "waiting", "queued"))
-    if held.size:
-        advice = f"Nothing happens until someone decides. The oldest came {age(held.age)} ago."
-        yield Finding("warn", f"{_are(held.size)} held", advice, "/needs-you#held")
-    if asking.size:
-        advice = f"The sender can decide in the chat, or you can here. The oldest came {age(asking.age)} ago."
-        yield Finding(
-            "ask", f"{_are(asking.size)} asking for approval or an answer", advice, "/needs-you#asking"
-        )
-    if pulse.failed:
-        fact = f"{counted(pulse.failed, 'request')} failed in the last {RECENT_DAYS} days"
-        yield Finding("bad", fact, "Mend the cause, then retry them all at once.", "/needs-you#failed")
+def waiting_people(pulse: Pulse, examples: Mapping[str, Request]) -> Iterator[Finding]:
+    """`examples` holds one request for each state that has any: its cause stands for the rest."""
+    for tone, state, size, fact, advice in (
+        ("warn", "held", pulse.open["held"].size, "{are} held", "Nothing happens until someone decides."),
+        ("ask", "asking", pulse.open["asking"].size, "{are} asking", "The sender can decide, or you can."),
+        ("bad", "failed", pulse.failed, "{count} failed lately", "Mend the cause, then retry."),
+        ("warn", "waiting", pulse.open["waiting"].size, "{are} to be retried", "That happens by itself."),
+    ):
+        if size and state in examples:
+            cause = ("Such as: " if size > 1 else "") + _cause(examples[state])
+            link = "/requests?state=waiting" if state == "waiting" else f"/needs-you#{state}"
+            fact = fact.format(are=_are(size), count=counted(size, "request"))
+            yield Finding(tone, fact, f"{cause}. {advice}", link)
     if pulse.undelivered:
-        fact = f"{counted(pulse.undelivered, 'request has', 'requests have')} an undelivered message"
-        yield Finding(
-            "bad", fact, "The platform would not take it. It can be resent.", "/needs-you#undelivered"
-        )
-    if waiting.size:
-        advice = f"It happens by itself. The oldest broke with: {retry_cause}."
-        yield Finding("warn", f"{_are(waiting.size)} waiting for a retry", advice, "/requests?state=waiting")
-    if queued.age > SLOW_SECONDS:
+        advice = "The platform would not take the message. It can be sent again."
+        yield Finding("bad", f"{_are(pulse.undelivered)} undelivered", advice, "/needs-you#undelivered")
+    if (queued := pulse.open["queued"]).age > SLOW_SECONDS:
         advice = f"The oldest came {age(queued.age)} ago. It is behind an earlier turn, or no worker is free."
         yield Finding("warn", f"{_are(queued.size)} queued", advice, "/requests?state=queued")
     if pulse.unsent.age > SLOW_SECONDS:
-        advice = (
-            f"The oldest has waited {age(pulse.unsent.age)}. Sending goes on by itself; check the platform."
-        )
-        yield Finding(
-            "warn", f"{_are(pulse.unsent.size, 'message')} not sent yet", advice, command="replyq doctor"
-        )
+        fact = f"{_are(pulse.unsent.size, 'message')} not sent yet"
+        advice = f"The oldest has waited {age(pulse.unsent.age)}, and sending goes on. To find the cause:"
+        yield Finding("warn", fact, advice, command="replyq doctor")
+
+
+def _cause(request: Request) -> str:
+    if request.awaiting and (cause := CAUSES.get(request.awaiting["kind"])):
+        return cause.format(request.awaiting["label"][:60])
+    return REASONS.get(request.reason or "") or words(request.reason)
+
+
+def at_the_door(strangers: int) -> Iterator[Finding]:
     if strangers:
         fact = f"{counted(strangers, 'person wants', 'people want')} to be let in"
-        yield Finding("ask", fact, "Compare the pairing code with the one that they were given.", "/pairing")
+        yield Finding("ask", fact, "Ask them for their pairing code, and accept it.", "/pairing")
 
 
 def headline(pulse: Pulse, broken: list[Finding], strangers: int) -> Finding:
     backlog = pulse.backlog
     line = f"{_are(backlog.size)} in line, the oldest for {age(backlog.age)}." if backlog.size else ""
+    longest = max(pile.age for pile in pulse.open.values())
     if broken:
         return Finding("bad", broken[0].fact, line or "Nothing is in line.")
     if pulse.needing_someone:
         fact = f"{counted(pulse.needing_someone, 'request needs', 'requests need')} you"
-        return Finding("warn", fact, line or "Everything else is answered.")
+        wait = f"The longest wait is {age(longest)}." if longest else "Nothing is in line."
+        return Finding("warn", fact, wait)
     if pulse.open["waiting"].size or max(pulse.open["queued"].age, pulse.unsent.age) > SLOW_SECONDS:
         return Finding("warn", "Answers are late", line or "They are written, but not sent yet.")
     if backlog.size or strangers:

@@ -50,8 +50,8 @@ def sentence(text: str) -> str:
 
 
 def readable(value: Any) -> str:
-    """JSON in which a character that cannot be seen, or that turns text around, is spelled out."""
-    text = json.dumps(value, ensure_ascii=False, indent=2)
+    """A text, or else JSON. A character that cannot be seen, or that turns text around, is spelled out."""
+    text = value if isinstance(value, str) and value else json.dumps(value, ensure_ascii=False, indent=2)
     return "".join(letter if letter.isprintable() or letter == "\n" else ascii(letter)[1:-1] for letter in text)
 
 

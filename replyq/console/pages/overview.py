@@ -2,12 +2,14 @@
 
 from typing import NamedTuple
 
-from core.store import overview, search, spend
+from core.rules.states import State
+from core.store import overview, requests, spend
+from core.store.records import Request
 from core.store.requests import Filter
 from core.store.tallies import BUCKETS
 from replyq.console import findings
 from replyq.console.charts import Chart, Series, quantile
-from replyq.console.rendering import duration, number, words
+from replyq.console.rendering import duration, number
 from replyq.console.visits import Context, Look, page
 
 
@@ -18,6 +20,7 @@ class Span(NamedTuple):
 
 
 SPANS = {"3h": Span("3 hours", 300, 36), "24h": Span("24 hours", 1800, 48), "7d": Span("7 days", 14400, 42)}
+EXPLAINED: tuple[State, ...] = ("held", "asking", "failed", "waiting")
 TIMES = [f"seconds.answer.{bucket}" for bucket in range(len(BUCKETS) + 1)]
 COUNTS = ["received", "state.answered", "failure", "state.failed"]
 ROUND_SECONDS = (0.1, 0.2, 0.5, 1, 2, 4, 6, 10, 20, 30, 60, 120, 240, 600, 1200, 1800)
@@ -27,12 +30,15 @@ def gather(look: Look) -> Context:
     pulse, settings = look.pulse, look.visit.settings
     span = look.visit["span"] if look.visit["span"] in SPANS else "24h"
     broken = list(dict.fromkeys(findings.broken_parts(pulse, settings)))
-    retrying = search.oldest(look.connection, Filter(state="waiting"), 1)
-    cause = words(retrying[0].request.reason) if retrying else ""
+    examples: dict[str, Request] = {
+        state: found.request
+        for state in EXPLAINED
+        for found in requests.page(look.connection, Filter(state=state), 1)
+    }
     flower = settings.flower
     return {
         "headline": findings.headline(pulse, broken, look.strangers),
-        "findings": broken + list(findings.waiting_people(pulse, look.strangers, cause)),
+        "findings": [*broken, *findings.waiting_people(pulse, examples), *findings.at_the_door(look.strangers)],
         "spans": {name: one.label for name, one in SPANS.items()},
         "span": span,
         "charts": _charts(look, SPANS[span]),
@@ -68,7 +74,7 @@ def _charts(look: Look, span: Span) -> list[Chart]:
         ),
         Chart(
             "Time to answer",
-            duration(quantile(all_times, 0.5)) if any(all_times) else "None",
+            duration(quantile(all_times, 0.5)) if any(all_times) else "0",
             f"median, 95% within {duration(quantile(all_times, 0.95))}" if any(all_times) else "answered",
             [
                 Series("95th percentile", "faint", [quantile(counts, 0.95) for counts in times]),
@@ -81,8 +87,8 @@ def _charts(look: Look, span: Span) -> list[Chart]:
         Chart(
             "Failures",
             number(sum(failed)),
-            f"for good, of {number(sum(broke))} broken attempts",
-            [Series("broken attempts", "warn", broke), Series("failed for good", "bad", failed)],
+            f"failed, {number(sum(broke))} attempts broke",
+            [Series("broken attempts", "warn", broke), Series("failed requests", "bad", failed)],
             periods,
             number,
             (2,),
