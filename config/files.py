@@ -76,7 +76,7 @@ def _advice(model: type[BaseModel], problem: ErrorDetails) -> str:
             close = difflib.get_close_matches(key.lower(), known, 1)
             return "unknown key; " + (f"did you mean {close[0]!r}?" if close else "remove it")
         case "missing":
-            return "missing; add it"
+            return "missing; add it" + ", or set it in .env" * (problem["loc"][0] == "channels")
         case "union_tag_not_found":
             return 'missing its kind; add a line like kind = "..."'
         case "union_tag_invalid":

@@ -11,6 +11,7 @@ from typing import Any
 
 from dotenv.parser import parse_stream
 
+from config.agents.model import PROVIDERS
 from config.errors import ConfigError
 from config.files import Place, read_text, read_toml, validated
 from config.settings import Settings
@@ -35,7 +36,7 @@ def load_settings(
     for dotenv in (folder / ".env", Path(".env")):
         _export(dotenv)
     variables = {
-        _put(data, name, value): name
+        put_variable(data, name, value): name
         for name, value in sorted(os.environ.items())
         if name.upper().startswith(PREFIX) and name != CONFIG_VARIABLE and value
     }
@@ -71,7 +72,7 @@ def _export(dotenv: Path) -> None:
         os.environ[name] = os.environ.get(name) or value
 
 
-def _put(data: dict[str, Any], variable: str, value: str) -> Place:
+def put_variable(data: dict[str, Any], variable: str, value: str) -> Place:
     """REPLYQ_CHANNELS__MY_BOT__TOKEN sets channels.my-bot.token. A list or a table is written as JSON."""
     place: list[str] = []
     table, words = data, variable[len(PREFIX) :].split("__")
@@ -87,6 +88,11 @@ def _put(data: dict[str, Any], variable: str, value: str) -> Place:
     return tuple(place)
 
 
+def with_provider(model: str, base_url: str | None) -> str:
+    """At a URL of the user's own, a bare name means an OpenAI-compatible server."""
+    return f"openai:{model}" if base_url and model.partition(":")[0] not in PROVIDERS else model
+
+
 def _attach_model(data: dict[str, Any], model: str | None, base_url: str | None) -> None:
     """`--model` and `--base-url` change the default agent, or make one."""
     agents = data.setdefault("agents", {})
@@ -99,8 +105,7 @@ def _attach_model(data: dict[str, Any], model: str | None, base_url: str | None)
             raise ConfigError("--base-url needs --model")
         agent = agents[name] = {"kind": "model"}
     if model:
-        if base_url and not model.startswith(("openai:", "anthropic:", "ollama:")):
-            model = f"openai:{model}"
+        model = with_provider(model, base_url)
         if str(agent.get("model", model)).partition(":")[0] != model.partition(":")[0]:
             agent.pop("base_url", None)
             agent.pop("api_key", None)  # one provider's key must not reach another

@@ -33,6 +33,11 @@ def is_alive(connection: sa.Connection, name: str) -> bool:
     )
 
 
+def alive(connection: sa.Connection, role: str) -> list[Lease]:
+    rows = connection.execute(sa.select(leases).where(leases.c.role == role, leases.c.expires_at > clock()))
+    return [Lease(*row) for row in rows]
+
+
 def listing(connection: sa.Connection) -> list[Lease]:
     return [Lease(*row) for row in connection.execute(sa.select(leases).order_by(leases.c.id))]
 

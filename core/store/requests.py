@@ -72,7 +72,7 @@ class Found:
 
 def page(connection: sa.Connection, wanted: Filter, limit: int, before: str | None = None) -> list[Found]:
     """Newest first."""
-    return _load(connection, [*conditions(wanted), *([_r.id < storable(before)] if before else [])], limit)
+    return load(connection, [*conditions(wanted), *([_r.id < storable(before)] if before else [])], limit)
 
 
 def identify(connection: sa.Connection, wanted: Filter) -> list[tuple[str, str]]:
@@ -109,7 +109,7 @@ def conditions(wanted: Filter) -> list[sa.ColumnElement[bool]]:
 
 
 def get(connection: sa.Connection, request_id: str) -> Found:
-    found = _load(connection, [_r.id == storable(request_id)], 1)
+    found = load(connection, [_r.id == storable(request_id)], 1)
     if not found:
         raise NotFound(f"there is no request {storable(request_id)}")
     request = found[0].request
@@ -129,7 +129,7 @@ def conversation_of(connection: sa.Connection, request_id: str) -> Conversation:
     return Conversation(*row)
 
 
-def _load(connection: sa.Connection, where: list[sa.ColumnElement[bool]], limit: int) -> list[Found]:
+def load(connection: sa.Connection, where: list[sa.ColumnElement[bool]], limit: int) -> list[Found]:
     statement = sa.select(requests, conversations).join_from(requests, conversations).where(*where)
     width = len(requests.columns)
     rows = connection.execute(statement.order_by(_r.id.desc()).limit(limit)).all()

@@ -43,9 +43,9 @@ def scan(
         within = matches.where(*older, *([_r.id >= before] if before else []))
         ids += connection.scalars(within.order_by(_r.id.desc()).limit(limit + 1 - len(ids)))
         if len(ids) > limit:
-            return Results(_load(connection, ids[:limit]), ids[limit - 1])
+            return Results(load(connection, ids[:limit]), ids[limit - 1])
         if before is None or time.monotonic() > deadline:
-            return Results(_load(connection, ids), before)
+            return Results(load(connection, ids), before)
 
 
 def _has(connection: sa.Connection, word: str) -> sa.ColumnElement[bool]:
@@ -67,7 +67,7 @@ def _either_case(letter: str) -> str:
 def oldest(connection: sa.Connection, wanted: Filter, limit: int) -> list[Found]:
     """Oldest first, and not by channel."""
     first = sa.select(_r.id).where(*conditions(wanted)).order_by(_r.id).limit(limit)
-    return _load(connection, list(connection.scalars(first)))[::-1]
+    return load(connection, list(connection.scalars(first)))[::-1]
 
 
 def dialogue(connection: sa.Connection, conversation_id: str, limit: int) -> list[Found]:
@@ -76,7 +76,7 @@ def dialogue(connection: sa.Connection, conversation_id: str, limit: int) -> lis
     if row is None:
         return []
     since = _r.conversation_id == conversation_id, _r.id > Conversation(*row).fresh_after
-    return queries._load(connection, list(since), limit)[::-1]
+    return queries.load(connection, list(since), limit)[::-1]
 
 
 def with_failures(connection: sa.Connection, found: list[Found]) -> list[Found]:
@@ -88,5 +88,5 @@ def with_failures(connection: sa.Connection, found: list[Found]) -> list[Found]:
     return found
 
 
-def _load(connection: sa.Connection, ids: list[str]) -> list[Found]:
-    return queries._load(connection, [_r.id.in_(ids)], len(ids))
+def load(connection: sa.Connection, ids: list[str]) -> list[Found]:
+    return queries.load(connection, [_r.id.in_(ids)], len(ids))

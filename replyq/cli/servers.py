@@ -20,6 +20,7 @@ def run(settings: "Settings") -> None:
     """Run gateway, worker and beat in one process."""
     from core.flow.intake import Intake
     from core.store.migrations import open_store
+    from replyq.console import sign_in_link
     from replyq.gateway.app import bind, serve
     from tasks.roles import embedded
 
@@ -27,7 +28,7 @@ def run(settings: "Settings") -> None:
         database = open_store(settings, migrate=True)
         hint_at_model(settings)
         with embedded(settings, database) as runtime:
-            serve(_gateway(Intake(settings, database, runtime.worker.bell)), listener)
+            serve(_gateway(Intake(settings, database, runtime.worker.bell), sign_in_link(settings)), listener)
 
 
 @click.command()
@@ -42,16 +43,17 @@ def gateway(settings: "Settings") -> None:
 
     with bind(settings.server) as listener:
         bell = Bell(make_app(settings)) if settings.broker_url else None
-        serve(_gateway(Intake(settings, open_store(settings), bell)), listener)
+        # No sign-in link: this output is usually collected as a log.
+        address = f"http://{settings.server.host}:{settings.server.port}/"
+        serve(_gateway(Intake(settings, open_store(settings), bell), address), listener)
 
 
-def _gateway(intake: "Intake") -> "FastAPI":
-    from replyq.console import sign_in_link
+def _gateway(intake: "Intake", console: str) -> "FastAPI":
     from replyq.gateway.app import make_gateway
 
     settings = intake.settings
     app = make_gateway(intake)
-    click.echo(f"replyq is serving. The console: {sign_in_link(settings)}", err=True)
+    click.echo(f"replyq is serving. The console: {console}", err=True)
     if not settings.api_token:
         click.echo(f"The API token is in {settings.data_dir / 'api_token'}", err=True)
     return app

@@ -25,7 +25,8 @@ def until(condition, seconds=30, why=None):
 
 def free_port():
     """One that no other test process will be given, below the range that outgoing connections draw from."""
-    for port in PORTS:
+    while True:
+        port = next(PORTS)
         with contextlib.suppress(OSError), socket.socket() as probe:
             fcntl.lockf(PORT_LOCKS, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, port)
             probe.bind(("127.0.0.1", port))
