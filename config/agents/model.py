@@ -51,7 +51,7 @@ class ModelSettings(ModelChoice, CommonAgentSettings):
     kind: Literal["model"]
     fallbacks: tuple[ModelChoice, ...] = ()
     tools: tuple[str, ...] = ()
-    builtins: tuple[Literal["ask_person", "read_output"], ...] | None = None
+    builtins: tuple[Literal["ask_person", "read_output", "schedule"], ...] | None = None
     max_rounds: PositiveInt = 50
 
     @field_validator("fallbacks", mode="before")

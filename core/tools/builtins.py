@@ -4,7 +4,7 @@ import codecs
 from collections.abc import Callable
 from typing import Any
 
-from core.agents.protocol import Json, Question, Turn
+from core.agents.protocol import Action, Json, Question, Turn
 from core.tools.table import Output, Prepare, Tool, Work
 
 PAGE_BYTES = 16_000
@@ -47,6 +47,38 @@ async def read_output(turn: Turn, step: str, arguments: Json) -> Work:
         more = len(data) > PAGE_BYTES
         text, used = codecs.utf_8_decode(data[:PAGE_BYTES], "replace", not more)
         return Output(f"{text}\n[{how_to_read(output_id, offset + used) if more else 'This is the end.'}]")
+
+    return work
+
+
+@builtin(
+    {
+        "action": {"enum": ["add", "list", "cancel"]},
+        "text": {"type": "string", "description": "What you will be told then, like: Remind me to call Bo."},
+        "in_seconds": {"type": "integer", "minimum": 0, "maximum": 10**9},
+        "at": {"type": "string", "description": "A local time, like 2027-01-31T09:00."},
+        "cron": {"type": "string", "description": "To repeat: five fields, like 30 9 * * MON."},
+        "timezone": {"type": "string", "description": "The person's, like Europe/Berlin."},
+        "id": {"type": "string", "description": "To cancel."},
+    },
+    ["action"],
+    effect="idempotent",
+    asks=True,
+)
+async def schedule(turn: Turn, step: str, arguments: Json) -> Work:
+    """Adds, lists or cancels this person's reminders and other messages for later. When one is due you get its
+    text, and your answer goes to this chat. To add one, give text and one of in_seconds, at and cron. Every
+    result tells today's date and time, so list first if you need them."""
+    # One that repeats goes on spending until it is cancelled, so a text that a tool fetched must not start one.
+    endless = arguments["action"] == "add" and arguments.get("cron")
+    question = Question(action=Action("schedule", "idempotent", "tool", arguments))
+    approved = not endless or (await turn.ask(f"{step}.approval", question)).approved
+
+    async def work() -> Output:
+        if not approved:
+            return Output("Nothing was scheduled: the person denied it.", "denied")
+        result = await turn.schedule(step, arguments)
+        return Output(result["text"], result.get("error"))
 
     return work
 

@@ -1,0 +1,137 @@
+"""Retention at work: its preview, the pruning itself, its hourly round, and dispositions."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import get_args
+
+import structlog
+
+from config.settings import Settings
+from core.errors import NotFound, Refused
+from core.flow.intake import Intake
+from core.flow.lease import process_name
+from core.flow.memory import Memory
+from core.rules.retention import Reason, Record, Verdict, decide
+from core.store import housekeeping, leases, retention
+from core.store.database import Database
+from core.store.dialects import now
+from core.store.ledger import Ledger
+from core.store.lessons.queries import log_size
+from core.store.records import Request
+
+BATCH = 500
+JOB = "prune"
+JOB_LEASE_SECONDS = 60
+# SQLite has one writer, and those who wait for it only look now and then.
+REST_SECONDS = 0.03
+
+log = structlog.get_logger()
+
+
+@dataclass
+class Line:
+    action: str
+    reason: Reason
+    records: int = 0
+    bytes: int = 0
+
+
+@dataclass
+class Summary:
+    reasons: list[Line] = field(default_factory=list)  # in the order of the rule
+    deleted: Counter[str] = field(default_factory=Counter)  # transcripts and leftovers, by kind
+
+    def count(self, verdict: Verdict, records: int, size: int) -> None:
+        line = next((line for line in self.reasons if line.reason == verdict.reason), None)
+        if line is None:
+            self.reasons.append(line := Line(*verdict))
+            self.reasons.sort(key=lambda line: get_args(Reason).index(line.reason))
+        line.records += records
+        line.bytes += size
+
+
+def preview(settings: Settings, database: Database) -> Summary:
+    """What the rule says of every record now. Changes nothing."""
+    summary = Summary()
+    with database.connect() as connection:
+        moment = now(connection)
+        if (memory := log_size(connection))[0]:
+            summary.count(decide(Record("memory"), settings.retention), *memory)
+        for facts, records, size in retention.census(connection, settings.retention, moment):
+            summary.count(facts.verdict(settings.retention, moment), records, size)
+    return summary
+
+
+def prune(settings: Settings, database: Database) -> Summary:
+    """Returns what was pruned and deleted."""
+    summary = Summary()
+    for _ in _batches(settings, database, summary):
+        time.sleep(REST_SECONDS * database.is_sqlite)
+    return summary
+
+
+def _batches(settings: Settings, database: Database, summary: Summary) -> Iterator[bool]:
+    """Does one short batch of the work at each step, and holds nothing in between."""
+    moment = database.read(now)
+    for page in retention.candidates(database, settings.retention, moment, BATCH):
+        for facts, verdict in retention.prune(database, settings.retention, moment, page):
+            summary.count(verdict, 1, facts.size)
+        yield True
+    for kind, count in housekeeping.tidy(database, settings.retention, moment, BATCH):
+        summary.deleted += {kind: count}
+        yield True
+
+
+async def prune_if_due(settings: Settings, database: Database) -> None:
+    """A lease says when: short while a round runs, so that another worker takes over; then the interval."""
+    hold = partial(database.awrite, leases.hold, JOB, "job", process_name())
+    if not await hold(JOB_LEASE_SECONDS, {}):
+        return
+    summary = Summary()
+    batches = _batches(settings, database, summary)
+    while await asyncio.to_thread(next, batches, False):
+        if not await hold(JOB_LEASE_SECONDS, {}):
+            return
+        await asyncio.sleep(REST_SECONDS * database.is_sqlite)
+    done = {line.reason: line.records for line in summary.reasons} | summary.deleted
+    await hold(settings.retention.interval, done)
+    if done:
+        log.info("pruned", **done)
+    health = await asyncio.to_thread(Memory(settings, database).health)
+    if health.status == "UNAVAILABLE":
+        log.error("lessons_unavailable", cause=health.detail)
+
+
+def dispose(ledger: Ledger, settings: Settings, request: Request, by: str) -> None:
+    """Releases a high-risk record to the ordinary limits. A control, for `Operator.act`."""
+    if request.ended_at is None:
+        raise Refused(f"request {request.id} is {request.state}; it can be released once it has ended")
+    if not request.risky:
+        raise Refused(f"request {request.id} ran no write and was never held, so it needs no disposition")
+    if not request.pruned_at and (request.disposed_at or 0) < request.ended_at:
+        request.disposed_at = ledger.now
+        ledger.record(request, "disposed", by=by)
+
+
+async def dispose_older(intake: Intake, ended_before: float, by: str) -> int:
+    """Releases every high-risk record that ended before that time. Returns how many."""
+
+    def release(request_id: str, ledger: Ledger) -> bool:
+        try:
+            request = ledger.request(request_id)
+        except NotFound:
+            return False
+        if due := request.ended_at is not None and request.ended_at < ended_before:
+            dispose(ledger, intake.settings, request, by)
+        return due
+
+    released, after = 0, ""
+    while page := await intake.database.aread(retention.undisposed, ended_before, after, BATCH):
+        changes = (intake.committer.change(owner, partial(release, request_id)) for request_id, owner in page)
+        released += sum(await asyncio.gather(*changes))
+        after = page[-1][0]
+    return released
