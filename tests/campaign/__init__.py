@@ -1,0 +1,1 @@
+"""Real replyq processes under faults, judged from outside. See docs/campaign.md."""
