@@ -49,11 +49,20 @@ def fill(database_url: str, requests: int) -> None:
             connection.exec_driver_sql(f"ANALYZE {table.name}")
 
 
+def add_lessons_and_schedules(app: Deployment, number: int) -> None:
+    for n in range(number):
+        names = {"event_id": n, "lesson_id": n // 2, "run_id": n, "fingerprint": f"default|tool{n // 2}|error"}
+        failure = {"type": "failure_observed", "occurred_at": time.time(), "evidence_refs": ["a log"]}
+        app.api.post("/v1/lessons/events", json=[names | failure]).raise_for_status()
+        schedule = {"cron": "0 9 * * *", "conversation": str(n), "sender": "ann", "text": "What is due today?"}
+        app.api.post("/v1/schedules", json=schedule).raise_for_status()
+
+
 def addresses(app: Deployment, requests: int) -> Iterator[str]:
     held = app.requests(state="held", limit=1)[0]["id"]
     middle = app.sql("SELECT id FROM requests ORDER BY id LIMIT 1 OFFSET :n", n=requests // 2)[0][0]
     yield from ("/", "/?span=7d", "/needs-you", f"/requests/{held}", "/chat", "/spend", "/spend?span=30")
-    yield from ("/pairing", "/schedules", "/lessons", "/retention", "/metrics")
+    yield from ("/pairing", "/schedules", "/lessons", "/lessons/one?id=0", "/retention", "/metrics")
     filters = [
         *("", "state=answered", "state=failed", "state=stopped", "channel=tg", "channel=api"),
         *(f"conversation={FIRST_CHAT}", f"conversation={LONG_CHAT}", f"sender={FIRST_CHAT}", "sender=nobody"),
@@ -83,6 +92,7 @@ def measure(folder: Path, database_url: str, requests: int) -> int:
     with contextlib.closing(Deployment(folder, {"database_url": database_url})) as app:
         app.start("gateway")
         app.api.post("/sign-in", data={"token": TOKEN})
+        add_lessons_and_schedules(app, requests // 2000)
         missed = 0
         print(f"{'':52}{'first':>8}{'median':>8}{'slowest':>8}  ms")
         for address in addresses(app, requests):

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import sqlalchemy as sa
 
@@ -34,7 +34,7 @@ class Pulse:
     open: dict[State, Pile]
     unsent: Pile
     failed: int  # of the recent requests
-    undelivered: int  # likewise
+    undelivered_by_state: Counter[str]  # likewise
     alive: list[Lease]
 
     @property
@@ -43,8 +43,13 @@ class Pulse:
         return Pile(sum(pile.size for pile in piles), max(pile.age for pile in piles))
 
     @property
+    def undelivered(self) -> int:
+        return self.undelivered_by_state.total()
+
+    @property
     def needing_someone(self) -> int:
-        return self.open["held"].size + self.open["asking"].size + self.failed + self.undelivered
+        twice = sum(self.undelivered_by_state[state] for state in ("held", "asking", "failed"))
+        return self.open["held"].size + self.open["asking"].size + self.failed + self.undelivered - twice
 
     def holding(self, role: str) -> list[Lease]:
         return [lease for lease in self.alive if lease.role == role]
@@ -76,21 +81,16 @@ def pulse(connection: sa.Connection) -> Pulse:
         moment,
         {state: pile(*connection.execute(in_state(state)).one()) for state in OPEN},
         pile(*connection.execute(unsent).one()),
-        count(connection, Filter(state="failed", since=recent(moment))),
-        count(connection, Filter(undelivered=True, since=recent(moment))),
+        count_by(connection, "state", Filter(state="failed", since=recent(moment))).total(),
+        count_by(connection, "state", Filter(undelivered=True, since=recent(moment))),
         [lease for lease in leases.listing(connection) if lease.expires_at > moment],
     )
 
 
-def count(connection: sa.Connection, wanted: Filter) -> int:
-    """Not by channel."""
-    matches = sa.select(sa.func.count()).select_from(requests).where(*conditions(wanted))
-    return connection.execute(matches).scalar_one()
-
-
-def reasons(connection: sa.Connection, wanted: Filter) -> Counter[str]:
-    matches = sa.select(_r.reason, sa.func.count()).where(*conditions(wanted)).group_by(_r.reason)
-    return Counter({reason or "": size for reason, size in connection.execute(matches)})
+def count_by(connection: sa.Connection, column: Literal["state", "reason"], wanted: Filter) -> Counter[str]:
+    """The filter must not name a channel."""
+    matches = sa.select(_r[column], sa.func.count()).where(*conditions(wanted)).group_by(_r[column])
+    return Counter({value or "": size for value, size in connection.execute(matches)})
 
 
 def strangers(connection: sa.Connection) -> int:

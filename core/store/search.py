@@ -9,16 +9,16 @@ from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
-from core.store import requests as queries
+from core.store import requests, tables
 from core.store.records import Conversation, Entry
 from core.store.requests import Filter, Found, conditions
-from core.store.tables import conversations, journal, requests
+from core.store.tables import conversations, journal
 from core.text import storable
 
 STRETCH = 2500  # requests that one statement reads
 SECONDS = 0.07
 
-_r = requests.c
+_r = tables.requests.c
 
 
 @dataclass
@@ -33,8 +33,11 @@ def scan(
     """Newest first. Each word must be in the message, the reply or the sender's name or id, in any case."""
     deadline = time.monotonic() + SECONDS
     indexed = conditions(replace(wanted, channel=None, sender=None, reason=None))
-    tests = conditions(wanted) + [_has(connection, storable(word)) for word in words]
-    matches = (sa.select(_r.id).join(conversations) if wanted.channel else sa.select(_r.id)).where(*tests)
+    tests = conditions(replace(wanted, channel=None)) + [_has(connection, storable(word)) for word in words]
+    matches = sa.select(_r.id).where(*tests)
+    if wanted.channel:  # not a join, which SQLite would begin with every conversation
+        its = conversations.c.id == _r.conversation_id, conversations.c.channel == storable(wanted.channel)
+        matches = matches.where(sa.exists().where(*its))
     ids: list[str] = []
     while True:
         older = [_r.id < storable(before)] if before else []
@@ -43,9 +46,9 @@ def scan(
         within = matches.where(*older, *([_r.id >= before] if before else []))
         ids += connection.scalars(within.order_by(_r.id.desc()).limit(limit + 1 - len(ids)))
         if len(ids) > limit:
-            return Results(load(connection, ids[:limit]), ids[limit - 1])
+            return Results(_by_id(connection, ids[:limit]), ids[limit - 1])
         if before is None or time.monotonic() > deadline:
-            return Results(load(connection, ids), before)
+            return Results(_by_id(connection, ids), before)
 
 
 def _has(connection: sa.Connection, word: str) -> sa.ColumnElement[bool]:
@@ -67,7 +70,7 @@ def _either_case(letter: str) -> str:
 def oldest(connection: sa.Connection, wanted: Filter, limit: int) -> list[Found]:
     """Oldest first, and not by channel."""
     first = sa.select(_r.id).where(*conditions(wanted)).order_by(_r.id).limit(limit)
-    return load(connection, list(connection.scalars(first)))[::-1]
+    return _by_id(connection, list(connection.scalars(first)))[::-1]
 
 
 def dialogue(connection: sa.Connection, conversation_id: str, limit: int) -> list[Found]:
@@ -76,7 +79,7 @@ def dialogue(connection: sa.Connection, conversation_id: str, limit: int) -> lis
     if row is None:
         return []
     since = _r.conversation_id == conversation_id, _r.id > Conversation(*row).fresh_after
-    return queries.load(connection, list(since), limit)[::-1]
+    return requests.load(connection, list(since), limit)[::-1]
 
 
 def with_failures(connection: sa.Connection, found: list[Found]) -> list[Found]:
@@ -88,5 +91,5 @@ def with_failures(connection: sa.Connection, found: list[Found]) -> list[Found]:
     return found
 
 
-def load(connection: sa.Connection, ids: list[str]) -> list[Found]:
-    return queries.load(connection, [_r.id.in_(ids)], len(ids))
+def _by_id(connection: sa.Connection, ids: list[str]) -> list[Found]:
+    return requests.load(connection, [_r.id.in_(ids)], len(ids))

@@ -14,9 +14,9 @@ STATIC = Path(__file__).parent / "static"
 
 
 def duration(seconds: float) -> str:
-    for unit, size, from_ in (("d", 86400, 2), ("h", 3600, 1.5), ("min", 60, 1)):
-        if seconds >= size * from_:
-            return f"{seconds / size:.0f} {unit}"
+    for unit, scale, least in (("d", 86400, 2), ("h", 3600, 1.5), ("min", 60, 1)):
+        if seconds >= scale * least:
+            return f"{seconds / scale:.0f} {unit}"
     if 0 < seconds < 1:
         return f"{seconds * 1000:.0f} ms"
     return f"{round(seconds, 1 if seconds < 10 else 0):g} s"
@@ -27,10 +27,17 @@ def age(seconds: float) -> str:
 
 
 def number(value: float) -> str:
-    for suffix, size in (("B", 1e9), ("M", 1e6)):
-        if value >= size:
-            return f"{value / size:.3g}{suffix}"
+    for suffix, scale in (("B", 1e9), ("M", 1e6)):
+        if value >= scale:
+            return f"{value / scale:.3g}{suffix}"
     return f"{value:,.0f}"
+
+
+def size(value: float) -> str:
+    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if value >= scale:
+            return f"{round(value / scale, 1):g} {unit}"
+    return f"{value:.0f} B"
 
 
 def dollars(value: float) -> str:
@@ -67,7 +74,7 @@ templates = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_FILTERS = (duration, age, number, dollars, counted, words, sentence, readable, as_datetime)
+_FILTERS = (duration, age, number, size, dollars, counted, words, sentence, readable, as_datetime)
 templates.filters.update({function.__name__: function for function in _FILTERS})
 # In the files' addresses, so that no browser pairs new pages with an old style sheet.
 templates.globals["edition"] = zlib.crc32(b"".join(path.read_bytes() for path in sorted(STATIC.iterdir())))

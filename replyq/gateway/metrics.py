@@ -73,7 +73,7 @@ def _gauges(connection: Connection, settings: Settings) -> Iterator["Metric"]:
     yield _family("requests", "Requests that have not ended.", sizes, "state")
     ages: dict[str, float] = {state: pile.age for state, pile in pulse.open.items()}
     yield _family("oldest_age_seconds", "Time since the oldest request in a state arrived.", ages, "state")
-    holds = dict.fromkeys(HOLDS, 0) | overview.reasons(connection, Filter(state="held"))
+    holds = dict.fromkeys(HOLDS, 0) | overview.count_by(connection, "reason", Filter(state="held"))
     yield _family("holds", "Requests that wait for a person's decision.", holds, "reason")
     yield _family("outbox", "Replies and notices that are still to be sent.", pulse.unsent.size)
     yield _family("outbox_oldest_age_seconds", "Time since the oldest of them was written.", pulse.unsent.age)

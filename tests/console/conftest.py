@@ -4,6 +4,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from core.store import search
 from tests.conftest import absent
 from tests.fakes.tool_server import ToolServer
 
@@ -12,6 +13,11 @@ expect.set_options(timeout=30_000)
 
 def link_of(server):
     return re.search(r"http\S+/sign-in\S+", server.err)[0]
+
+
+def search_in_tiny_stretches():
+    """Makes a small store take as many calls as a large one."""
+    search.STRETCH, search.SECONDS = 20, 0
 
 
 # Not for the session: while Playwright runs, no other event loop can in this thread.
@@ -31,8 +37,8 @@ def console(browser):
     """
     contexts, faults = [], []
 
-    def open_(app, **options):
-        app.server = app.start()
+    def open_(app, prepare=None, **options):
+        app.server = app.start(prepare=prepare)
         contexts.append(browser.new_context(base_url=app.url, **options))
         page = contexts[-1].new_page()
         page.on("pageerror", faults.append)

@@ -1,15 +1,19 @@
 """The main paths, in Chromium."""
 
 import re
+from urllib.parse import urlencode
 
 from playwright.sync_api import expect
 
+from bench.seed import FIRST_CHAT, seed
+from tests.console.conftest import search_in_tiny_stretches
 from tests.fakes.model import Error, Hang, Say, call
 from tests.harness.deployment import TOKEN
 from tests.harness.waiting import until
 
 HOSTILE = """</p></textarea>"'><img src=x onerror="alert(1)"><script>alert(1)</script>{{ 7*7 }}"""
 PAGES = ("/", "/needs-you", "/requests", "/chat", "/spend", "/pairing", "/schedules", "/lessons", "/retention")
+SCHEDULE = {"cron": "0 9 29 2 *", "conversation": "team", "sender": "ann"}
 
 
 def press(place, name):
@@ -115,6 +119,52 @@ def test_an_operator_retries_in_bulk_resends_hurries_and_lets_a_stranger_in(cons
     telegram.wait_for(telegram.direct(stranger), "re: thanks")
 
 
+def test_an_operator_judges_a_lesson_removes_a_schedule_and_previews_retention(console, desk, model, tools):
+    app = desk()
+    page = console(app)
+    page.on("dialog", lambda dialog: dialog.accept())
+    tools.fail("lookup")
+    model.rule = lambda request: "No luck." if request.results else call("lookup", key="x")
+    runs = [app.wait(app.send("look", conversation=name))["id"] for name in ("one", "two")]
+
+    page.goto("/lessons?status=verified")
+    page.get_by_role("link", name="lookup(key)").click()
+    for run in runs:
+        expect(page.get_by_label("Evidence").get_by_role("link", name=run)).to_be_visible()
+    page.get_by_text("Reword").click()
+    page.get_by_label("Wording").fill("Ask for the key first.")
+    press(page, "Save the wording")
+    expect(page.locator(".rule")).to_have_text("Ask for the key first.")
+    press(page, "Enforce")
+    expect(page.get_by_label("Evidence")).to_contain_text("An operator (console): enforce")
+
+    app.api.post("/v1/schedules", json=SCHEDULE | {"text": "Plan the year"}).raise_for_status()
+    page.goto("/schedules")
+    expect(page.locator(".schedules")).to_contain_text("Plan the year")
+    press(page, "Remove")
+    expect(page.get_by_text("No schedules")).to_be_visible()
+
+    app.sql("UPDATE requests SET ended_at = ended_at - 31 * 86400 WHERE id = :id", id=runs[0])
+    page.goto("/retention")
+    expect(page.get_by_role("row", name="Ended more than 30 days ago").get_by_role("cell").nth(2)).to_have_text(
+        "1"
+    )
+
+    app.sql("DELETE FROM lessons")
+    page.goto("/lessons")
+    expect(page.locator("main")).to_contain_text("replyq lessons rebuild")
+
+
+def test_a_search_goes_on_by_itself_to_the_oldest_request(console, deploy, tmp_path):
+    app = deploy(database_url=f"sqlite:///{tmp_path}/store.db")
+    seed(app.database_url, 100, conversations=2)
+    page = console(app, search_in_tiny_stretches)
+    page.goto(f"/requests?q={FIRST_CHAT}/1+")
+    expect(page.locator("#rows li")).to_have_count(11)  # its turns 1, and 10 to 19
+    page.goto("/requests?q=absent")
+    expect(page.get_by_text("No request matches")).to_be_visible()
+
+
 def test_hostile_text_stays_text_and_every_page_fits_a_phone(console, desk, model):
     app = desk()
     page = console(app, viewport={"width": 360, "height": 700}, color_scheme="dark")
@@ -125,14 +175,19 @@ def test_hostile_text_stays_text_and_every_page_fits_a_phone(console, desk, mode
         ids.append(app.send(HOSTILE, conversation=HOSTILE, sender=HOSTILE))
         app.wait(ids[-1], state)
     app.sql("INSERT INTO people VALUES ('tg', :x, :x, 'pending', 'ABCD2345', 4e9)", x=HOSTILE)
+    app.api.post("/v1/schedules", json=SCHEDULE | {"text": HOSTILE, "sender": HOSTILE}).raise_for_status()
+    names = dict.fromkeys(("event_id", "lesson_id", "run_id", "fingerprint", "tool"), HOSTILE)
+    failure = {"type": "failure_observed", "occurred_at": "2026-01-01", "evidence_refs": [HOSTILE]}
+    app.api.post("/v1/lessons/events", json=[names | failure]).raise_for_status()
+    lesson = "/lessons/one?" + urlencode({"id": HOSTILE})
 
     shown = {}
-    for path in (*PAGES, *(f"/requests/{request}" for request in ids)):
+    for path in (*PAGES, lesson, *(f"/requests/{request}" for request in ids)):
         assert page.goto(path).ok, path
         assert page.locator("main img, main script").count() == 0, path
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
         shown[path] = page.locator("main").text_content()
-    for path in ("/needs-you", "/requests", "/spend", "/pairing", f"/requests/{ids[0]}"):
+    for path in ("/needs-you", "/requests", "/spend", "/pairing", "/schedules", lesson, f"/requests/{ids[0]}"):
         assert HOSTILE in shown[path], path
     assert HOSTILE + "\\u202e" in shown["/needs-you"]
 

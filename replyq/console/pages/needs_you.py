@@ -25,7 +25,7 @@ def gather(look: Look) -> Context:
     }
     return {
         "cards": {name: cards(connection, some) for name, some in found.items()},
-        "reasons": overview.reasons(connection, failed).most_common(),
+        "reasons": overview.count_by(connection, "reason", failed).most_common(),
         "since": since,
         "days": RECENT_DAYS,
     }

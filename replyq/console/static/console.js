@@ -36,6 +36,11 @@ function writeTimes(root = document) {
 
 // Live updates
 
+function identity(node) {
+  const names = node.nodeName === "BUTTON" ? ["name", "value"] : ["id", "name"];
+  return [node.nodeName, ...names.map((name) => node.getAttribute?.(name))].join();
+}
+
 // Changes only what differs, so that focus, selection and typed text stay. A node with an id is never
 // reused for another, so a focused button cannot come to stand for a different decision.
 function morph(old, fresh) {
@@ -51,7 +56,6 @@ function morph(old, fresh) {
   for (const { name, value } of fresh.attributes) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   }
-  const identity = (node) => `${node.nodeName} ${node.getAttribute?.("id") ?? ""} ${node.getAttribute?.("name") ?? ""}`;
   const spare = Map.groupBy(old.childNodes, identity);
   const pairs = [...fresh.childNodes].map((child) => [spare.get(identity(child))?.shift(), child]);
   for (const gone of [...spare.values()].flat()) gone.remove();
@@ -137,7 +141,7 @@ async function send(form, button) {
   if (sending.has(form) || (question && !confirm(question))) return;
   sending.add(form);
   const body = new URLSearchParams(new FormData(form, button));
-  const message = $("textarea", form);
+  const message = $("[name=message]", form);
   if (message) message.value = "";
   try {
     const response = await fetch(form.getAttribute("action"), { method: "POST", body });
