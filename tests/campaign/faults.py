@@ -139,7 +139,7 @@ class Faults:
 
     def model(self, kind, chance):
         self.world.model.outage = kind
-        time.sleep(chance.uniform(0.05, 0.3) if kind == "hang" else chance.uniform(0.3, 1.5))
+        time.sleep(chance.uniform(0.05, 0.15) if kind == "hang" else chance.uniform(0.3, 1.5))
         self.world.model.outage = None
 
     def platform(self, kind, chance):
