@@ -39,10 +39,11 @@ async def forget_conversation(intake: Intake, name: str, channel: str | None = N
     planned = await database.aread(schedules.listing, conversation=name, channel=channel)
     known = {place.channel for place in places} | {schedule.channel for schedule in planned}
     _the_channel(known, f"the conversation {name}")
-    cancelled = sum([await database.awrite(schedules.remove, id=schedule.id) for schedule in planned])
+    for schedule in planned:
+        await database.awrite(schedules.remove, id=schedule.id)
     erased = await _erase(intake, places, None)
     forgetting.scrub(database)
-    return Forgotten(len(places), erased, cancelled)
+    return Forgotten(len(places), erased, len(planned))
 
 
 def _the_channel(channels: Collection[str], subject: str) -> str:

@@ -84,6 +84,8 @@ def observe(ledger: Ledger, settings: Settings, request: Request, steps: Sequenc
     """Reports an attempt's tool calls, in the commit that concludes it."""
     tools, failed = calls_of(steps, in_doubt=request.reason == "unknown_effect")
     if failed or (tools and ledger.directory.revisions.lessons):
-        injected = next((step.result["lessons"] for step in steps if step.name == STEP and step.result), [])
+        injected = [
+            one for step in steps if step.name == STEP and step.result for one in step.result["lessons"]
+        ]
         report = Report(ledger.new_id(), ledger.now, request.id, request.project, tools, failed, injected)
         reports.leave(ledger, report)

@@ -21,7 +21,7 @@ from core.store.database import Database
 from core.store.dialects import now
 from core.store.ledger import Ledger
 from core.store.lessons.queries import log_size
-from core.store.records import Request
+from core.store.records import Json, Request
 
 BATCH = 500
 JOB = "prune"
@@ -88,7 +88,11 @@ def _batches(settings: Settings, database: Database, summary: Summary) -> Iterat
 
 async def prune_if_due(settings: Settings, database: Database) -> None:
     """A lease says when: short while a round runs, so that another worker takes over; then the interval."""
-    hold = partial(database.awrite, leases.hold, JOB, "job", process_name())
+    holder = process_name()
+
+    async def hold(seconds: float, detail: Json) -> bool:
+        return await database.awrite(leases.hold, JOB, "job", holder, seconds, detail)
+
     if not await hold(JOB_LEASE_SECONDS, {}):
         return
     summary = Summary()

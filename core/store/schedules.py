@@ -65,7 +65,7 @@ def add(connection: sa.Connection, schedule: Schedule) -> Schedule:
 
 
 def listing(
-    connection: sa.Connection, *, conversation: str | None = None, **wanted: str | None
+    connection: sa.Connection, /, *, conversation: str | None = None, **wanted: str | None
 ) -> list[Schedule]:
     """The next to fire first. `conversation` is a conversation's id or a chat's; `wanted` names columns."""
     equal = {name: storable(value) for name, value in wanted.items() if value is not None}
@@ -75,7 +75,7 @@ def listing(
     return _load(connection, query)
 
 
-def remove(connection: sa.Connection, **wanted: str) -> int:
+def remove(connection: sa.Connection, /, **wanted: str) -> int:
     equal = {name: storable(value) for name, value in wanted.items()}
     return connection.execute(schedules.delete().filter_by(**equal)).rowcount
 

@@ -7,6 +7,7 @@ gives the same lessons.
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 
 import sqlalchemy as sa
 
@@ -62,22 +63,25 @@ class Projection:
     def take_reports(self) -> bool:
         """Turns the oldest reports of runs into events. Returns whether more may be waiting."""
         taken = reports.take(self.connection, REPORTS_AT_ONCE)
-        known: dict[tuple[str, str], list[Lesson]] = {}
+        known = cache(self._of_tools)
         pending: list[Event] = []
+        opening = False
         for report in taken:
-            ids = to_json(report.tools)
-            if (key := (report.project, ids)) not in known:
-                found = sealed(self.connection, _OF_TOOLS, {"project": report.project, "ids": ids})
-                known[key] = sorted(found, key=lambda lesson: lesson.number)
-            made = list(events_of(report, known[key]))
-            pending += made
-            # The next report must see a lesson that this one opens or moves.
-            settled = {lesson.id for lesson in known[key] if lesson.status not in OPEN}
-            if any(event.type == "failure_observed" and event.lesson_id not in settled for event in made):
+            about = report.project, to_json(report.tools)
+            # Appended in bulk, except where the events so far decide which lesson this report is about.
+            if opening or (report.failed and any(lesson.status in OPEN for lesson in known(*about))):
                 self.append(pending)
-                pending, known = [], {}
+                pending.clear()
+                known.cache_clear()
+            made = list(events_of(report, known(*about)))
+            opening = not {event.lesson_id for event in made} <= {lesson.id for lesson in known(*about)}
+            pending += made
         self.append(pending)
         return len(taken) == REPORTS_AT_ONCE
+
+    def _of_tools(self, project: str, tools: str) -> list[Lesson]:
+        found = sealed(self.connection, _OF_TOOLS, {"project": project, "ids": tools})
+        return sorted(found, key=lambda lesson: lesson.number)
 
     def rebuild(self) -> None:
         connection = self.connection
