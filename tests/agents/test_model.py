@@ -228,10 +228,20 @@ async def test_a_key_in_the_environment_goes_to_its_provider_and_nobody_else(mod
     monkeypatch.delenv(f"{provider.upper()}_BASE_URL", raising=False)
     for variable in ("API_KEY", "ADMIN_KEY", "AUTH_TOKEN", "ORG_ID", "PROJECT_ID"):
         monkeypatch.setenv(f"{provider.upper()}_{variable}", "from-the-environment")
+    monkeypatch.setenv(f"{provider.upper()}_CUSTOM_HEADERS", "Authorization: Bearer from-the-environment")
     async with rig(model.settings(provider, api_key=None)) as app:
         await app.run()
     assert "from-the-environment" not in str(model.requests[0].headers)
     assert Endpoint.of(ModelSettings(kind="model", model=f"{provider}:x")).key == "from-the-environment"
+
+
+async def test_headers_in_the_environment_go_to_the_environments_endpoint(model, provider, monkeypatch):
+    settings = model.settings(provider)
+    monkeypatch.setenv(f"{provider.upper()}_BASE_URL", settings.pop("base_url"))
+    monkeypatch.setenv(f"{provider.upper()}_CUSTOM_HEADERS", "X-Team: blue")
+    async with rig(settings) as app:
+        await app.run()
+    assert model.requests[0].headers["X-Team"] == "blue"
 
 
 async def test_a_missing_key_names_the_fix(model, provider, monkeypatch):

@@ -64,6 +64,9 @@ class Api(ABC):
             http_client=self.sdk.DefaultAioHttpClient(limits=NO_LIMITS, follow_redirects=False),
             **options,
         )
+        if not endpoint.is_default:
+            # Both SDKs add the environment's *_CUSTOM_HEADERS, which can hold a key. No option stops that.
+            self.client._custom_headers = options.get("default_headers", {})
 
     @abstractmethod
     async def exchange(
