@@ -197,6 +197,23 @@ async def test_a_closed_or_silent_connection_is_resumed(discord, inbox):
     assert len(discord.identifies) == 1
 
 
+@pytest.mark.parametrize(
+    ("frame", "resumes", "identifies"),
+    [({"op": 7, "d": None}, 1, 1), ({"op": 9, "d": True}, 1, 1), ({"op": 9, "d": False}, 0, 2)],
+    ids=["reconnect", "invalid but resumable", "invalid"],
+)
+async def test_a_connection_is_renewed_as_discord_asks(discord, inbox, monkeypatch, frame, resumes, identifies):
+    monkeypatch.setattr(gateway, "IDENTIFY_GAP", 0)
+    async with opened(discord.settings()) as channel, listening(channel, inbox):
+        await eventually(lambda: inbox.positions.get("owed") == "")
+        discord.tell(frame)
+        await eventually(lambda: discord.resumes + len(discord.identifies) == 2)
+        discord.say(ANN, "still here", discord.group())
+        await eventually(lambda: inbox.events)
+
+    assert (discord.resumes, len(discord.identifies)) == (resumes, identifies)
+
+
 async def test_the_message_content_intent_is_asked_for_only_if_it_is_switched_on(discord, inbox):
     discord.reads_content = False
     group = discord.group()

@@ -97,6 +97,18 @@ async def test_a_message_is_found_in_history_after_its_nonce_has_expired(discord
         await channel.find(part(channel, chat, reply_to=first), time.time() + 1)
 
 
+async def test_without_history_an_answer_is_no_reply_and_a_look_up_proves_nothing(discord, channel):
+    said = discord.say(ANN, "hi", discord.group())
+    discord.no_history.add(said.chat)
+    answer, since = part(channel, said.chat, reply_to=said.id), time.time()
+
+    await channel.send(answer)
+
+    assert [(posted.text, posted.reply_to) for posted in discord.posted(said.chat)] == [("Hello", "")]
+    with pytest.raises(CannotKnow):
+        await channel.find(answer, since)
+
+
 async def test_limits_and_refusals_are_told_apart(discord, channel):
     chat = discord.group()
     discord.fail("send", "limit", chat=chat, seconds=1.5)

@@ -101,7 +101,8 @@ async def test_an_event_of_the_old_version_says_what_to_change(channel):
         await channel.read_webhook(signed(body), body)
 
 
-async def test_mentions_become_names_and_the_bots_own_is_left_out(feishu, read):
+async def test_mentions_become_names_and_the_bots_own_is_left_out(feishu, read, monkeypatch):
+    monkeypatch.setattr(lookups, "GLANCE_SECONDS", 30)
     people = {"@_user_1": (BOT, "replyq"), "@_user_10": ("ou_2", "Tom")}
     mentions = [{"key": key, "id": {"open_id": who}, "name": name} for key, (who, name) in people.items()]
     said = feishu.say("ou_1", "@_user_1 tell @_user_10 and @_all \x00\ud83d", feishu.group())
@@ -137,6 +138,22 @@ async def test_a_reply_to_the_bot_is_for_the_bot_and_quotes_its_card(feishu, cha
     await channel.send(part(channel, chat := feishu.group(), "It is **42**."))
     message = await read(feishu.say("ou_1", "why?", chat, quote=feishu.posted(chat)[0]))
     assert (message.addressed, message.quote, message.thread) == (True, "It is **42**.", "")
+
+
+async def test_a_reply_is_read_even_if_its_parent_cannot_be(feishu, channel, read):
+    await channel.send(part(channel, chat := feishu.group()))
+    [parent] = feishu.posted(chat)
+    parent.raw["content"] = "{cut off"
+    message = await read(feishu.say("ou_1", "why?", chat, quote=parent))
+    assert (message.text, message.addressed, message.quote) == ("why?", True, "")
+
+
+async def test_the_bots_own_id_is_fetched_once_and_before_the_first_mention(feishu, channel, read, monkeypatch):
+    monkeypatch.setattr(lookups, "KEEP_SECONDS", -1)
+    monkeypatch.setattr(lookups, "PATIENCE_SECONDS", 30)
+    await channel.listen(Inbox())
+    feishu.fail("identity", "error")
+    assert (await read(feishu.say("ou_1", "hi", feishu.group(), mention=True))).addressed
 
 
 async def test_a_topic_is_known_by_its_first_message(feishu, read):

@@ -9,6 +9,7 @@ from core.channels.protocol import REPEAT_LABEL, Ambiguous, Button, NotSent, Par
 from tests.channels.answers import answers, letters
 from tests.channels.bare import opened, part
 from tests.fakes.feishu import FakeFeishu, appearance, invalid
+from tests.fakes.platform import File
 
 
 @pytest.fixture
@@ -42,7 +43,7 @@ def test_code_is_left_fit_to_copy():
 
 
 async def test_tables_are_drawn_until_there_are_too_many_for_a_card(feishu, channel):
-    for count in (3, 6):
+    for count in (3, 4):
         await channel.send(part(channel, "oc_with_ann", "| a |\n|---|\n| b |\n\n" * count, key=f"key-{count}"))
     assert [posted.styles for posted in feishu.posted("oc_with_ann")] == [{"table"}, {"code"}]
 
@@ -71,6 +72,13 @@ async def test_an_answer_to_a_recalled_message_goes_to_its_topic_or_else_its_cha
     assert places == [(root.id, asked.id), (root.id, root.id), ("", "")]
 
 
+async def test_a_message_that_takes_no_reply_is_answered_in_its_chat(feishu, channel):
+    asked = feishu.say("ou_1", "why?", chat := feishu.group())
+    feishu.self_destructing.add(asked.id)
+    await channel.send(part(channel, chat, reply_to=asked.id, group=True))
+    assert [(posted.text, posted.reply_to) for posted in feishu.posted(chat)] == [("Hello", "")]
+
+
 async def test_errors_are_sorted_by_what_may_have_happened(feishu, channel):
     hello = part(channel, "oc_with_ann")
     feishu.fail("token", "drop")
@@ -96,6 +104,18 @@ async def test_the_access_token_is_kept_until_feishu_refuses_it(feishu, channel)
         await channel.send(hello)
     await channel.send(hello)
     assert len(feishu.calls_to("", "token")) == 2
+
+
+async def test_a_download_outlasts_a_rate_limit_and_a_stale_token(feishu, channel):
+    said = feishu.say("ou_1", "", files=[file := File("a.txt", "text/plain", b"notes")])
+    [message] = (await channel.read_webhook(*feishu.webhook_request(said.events[0], 0))).events
+    feishu.fail("download", "limit")
+    with pytest.raises(RateLimited):
+        await channel.download(message.files[0], 100)
+    feishu.tokens.clear()
+    with pytest.raises(NotSent, match="access token"):
+        await channel.download(message.files[0], 100)
+    assert await channel.download(message.files[0], 100) == file.data
 
 
 async def test_typing_is_one_reaction_that_is_taken_back(feishu, channel):

@@ -12,6 +12,7 @@ import httpx
 import pytest
 import yaml
 
+from core.channels import lookups
 from core.channels.protocol import Button, Rejected
 from core.channels.slack.history import CURSOR
 from tests.channels.bare import Inbox, eventually, listening, opened, part
@@ -101,7 +102,8 @@ async def test_messages_are_sent_found_and_edited_with_the_documented_scopes(emu
     assert reply["blocks"][0] == {"type": "markdown", "text": "**Done** &lt;!here>"}
 
 
-async def test_missed_messages_and_their_files_are_read(emulator):
+async def test_missed_messages_and_their_files_are_read(emulator, monkeypatch):
+    monkeypatch.setattr(lookups, "GLANCE_SECONDS", 30)
     inbox, direct, chat = Inbox(), emulator.direct(), emulator.channel()
     inbox.positions[CURSOR] = str(int(time.time()) - 10)
     upload = emulator.ann("files.getUploadURLExternal", filename="notes.txt", length=5)

@@ -4,10 +4,12 @@ import time
 import pytest
 from pydantic import ValidationError
 
+from core.channels import lookups
 from core.channels.protocol import Delete, Edit, Malformed, NotSent, Press, Rejected, Unverified
 from core.channels.slack import history
 from core.errors import StoreDown
 from tests.channels.bare import SETTINGS, Inbox, eventually, listening, opened, part
+from tests.fakes.platform import File
 from tests.fakes.slack import APP, BOT, FakeSlack, signed
 
 TS = "1700000000.000100"
@@ -97,11 +99,26 @@ async def test_markup_becomes_text_or_a_command(read, markup, text):
     assert [message.text for message in await read(text=markup)] == [text]
 
 
-async def test_a_mention_means_the_same_as_message_and_as_app_mention(read):
+async def test_a_mention_means_the_same_as_message_and_as_app_mention(read, monkeypatch):
+    monkeypatch.setattr(lookups, "GLANCE_SECONDS", 30)
     [message] = await read("C1", text=f"<@{BOT}> hi")
     assert await read("C1", text=f"<@{BOT}> hi", type="app_mention") == [message]
     assert (message.group, message.addressed, message.thread) == (True, True, TS)
     assert message.sender_name == "Person U1"
+
+
+async def test_a_mention_does_not_wait_for_its_senders_name(slack, read, monkeypatch):
+    monkeypatch.setattr(lookups, "PATIENCE_SECONDS", 3600)
+    slack.fail("users.info", "stall")
+    [message] = await read("C1", text=f"<@{BOT}> hi")
+    assert (message.text, message.sender_name) == ("hi", "")
+
+
+async def test_a_remote_file_is_not_fetched_whatever_its_address(slack, hooked, read):
+    slack.say("U2", "", slack.group(), files=[private := File("pay.csv", "text/csv", b"x")])
+    [message] = await read(files=[slack.file_object(private) | {"mode": "external", "is_external": True}])
+    with pytest.raises(Rejected, match="not kept by Slack"):
+        await hooked.download(message.files[0], 100)
 
 
 async def test_a_channel_message_is_for_the_bot_only_as_a_mention_a_reply_or_a_command(read):
@@ -172,7 +189,8 @@ async def test_an_envelope_is_acknowledged_only_after_its_commit(slack, channel)
     assert set(inbox.texts()) == {"hi"}
 
 
-async def test_a_slow_look_up_keeps_a_chats_order_and_a_bad_event_blocks_nothing(slack, channel):
+async def test_a_slow_look_up_keeps_a_chats_order_and_a_bad_event_blocks_nothing(slack, channel, monkeypatch):
+    monkeypatch.setattr(lookups, "GLANCE_SECONDS", 30)
     inbox, chat = Inbox(), slack.group()
     slow = slack.fail("users.info", "stall")
     async with listening(channel, inbox):
@@ -249,6 +267,14 @@ async def test_what_was_said_in_a_thread_before_the_bot_was_called_is_not_offere
         slack.say("U1", text, chat, thread=thread, mention=text == "called")
     async with listening(hooked, inbox):
         assert await eventually(inbox.texts) == ["called", "later"]
+
+
+async def test_an_odd_message_in_history_does_not_stop_the_catch_up(slack, hooked):
+    inbox = last_heard(60)
+    slack.history["D1"][long_ago(slack, "D1", 30, "odd")]["files"] = [None]
+    long_ago(slack, "D1", 20, "missed")
+    async with listening(hooked, inbox):
+        assert await eventually(inbox.texts) == ["missed"]
 
 
 async def test_the_cursor_moves_only_once_history_has_been_read(slack, hooked, monkeypatch):

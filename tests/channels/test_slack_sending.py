@@ -137,6 +137,18 @@ async def test_a_file_is_fetched_with_the_token_up_to_the_limit(slack, channel):
             await blind.download(ref, 100)
 
 
+@pytest.mark.parametrize("way", ["", "/files-pri/..", "/files-pri/%2e%2e", "/files-pri/..%2F"])
+async def test_a_files_address_cannot_call_the_api(slack, channel, way):
+    with pytest.raises(Rejected, match="not kept by Slack"):
+        await channel.download(FileRef(f"{slack.url}{way}/api/auth.test", "a.txt", "text/plain"), 1000)
+
+
+async def test_a_proxys_refusal_does_not_end_a_send(slack):
+    async with opened(slack.settings() | {"api_url": slack.url}) as astray:
+        with pytest.raises(NotSent, match="check api_url"):
+            await astray.send(part(astray, "D1"))
+
+
 async def test_the_token_goes_to_no_other_origin(channel):
     with FakeSlack() as other:
         other.say("U1", "", files=[file := File("a.txt", "text/plain", b"x")])

@@ -58,6 +58,7 @@ class FakeDiscord(FakePlatform):
         self.channels = {}
         self.history = defaultdict(dict)  # by channel, then by id
         self.hidden = set()  # channels that the bot may not see
+        self.no_history = set()  # channels in which it may write, but not read history
         self.nonces = {}
         self.sessions = {}
         self.sockets = set()
@@ -98,6 +99,11 @@ class FakeDiscord(FakePlatform):
     def disconnect(self, code=4000):
         for socket in self.sockets:
             self.spawn(socket.close(code=code))
+
+    @on_loop
+    def tell(self, frame):
+        for socket in self.sockets:
+            self.spawn(socket.send_json(frame))
 
     @on_loop
     def expire_sessions(self):
@@ -320,8 +326,7 @@ class FakeDiscord(FakePlatform):
             case ["GET", "channels", _]:
                 return channel
             case ["GET", "channels", name, "messages"]:
-                later = sorted(int(found) for found in self.history[name] if int(found) > int(body["after"]))
-                return [self.history[name][str(found)] for found in later[: min(int(body["limit"]), 100)]][::-1]
+                return [] if name in self.no_history else self.page(self.history[name], body)
             case ["GET", "channels", name, "messages", message]:
                 return self.refreshed(name, message)
             case ["POST", "channels", _, "messages"]:
@@ -333,6 +338,13 @@ class FakeDiscord(FakePlatform):
             case ["POST", "channels", _, "typing"]:
                 return None
         raise Refusal(404, 0, "404: Not Found")
+
+    def page(self, history, query):
+        """The newest first, even in the page that follows `after`."""
+        ids = sorted((found for found in history if int(found) > int(query.get("after", 0))), key=int)
+        if not 1 <= (limit := int(query["limit"])) <= 100:
+            raise Refusal(400, 50035, "Invalid Form Body")
+        return [history[found] for found in (ids[:limit] if "after" in query else ids[-limit:])][::-1]
 
     def listed(self, kind):
         return [
@@ -350,6 +362,8 @@ class FakeDiscord(FakePlatform):
         history, reference = self.history[channel["id"]], body.get("message_reference", {})
         if body.get("enforce_nonce") and body["nonce"] in self.nonces:
             return self.nonces[body["nonce"]]
+        if reference and channel["id"] in self.no_history:
+            raise Refusal(403, 160002, "Cannot reply without permission to read message history")
         reply_to = reference["message_id"] if reference.get("message_id") in history else ""
         if len(body.get("nonce", "")) > 25 or (
             reference and not reply_to and reference.get("fail_if_not_exists", 1)

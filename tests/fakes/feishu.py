@@ -54,7 +54,7 @@ def invalid(body, size):
         return 230025
     if len(body.get("uuid", "")) > 50 or not card["config"]["update_multi"]:
         return 230001
-    return 230099 if drawing.images or drawing.tables > 5 else None
+    return 230099 if drawing.images or drawing.tables > 3 else None
 
 
 def appearance(body):
@@ -109,6 +109,7 @@ class FakeFeishu(FakePlatform):
         self.sockets = []
         self.pending = {}  # events without an acknowledgement
         self.pongs = True
+        self.self_destructing = set()  # message ids
 
     def settings(self):
         secrets = {"encrypt_key": ENCRYPT_KEY, "verification_token": VERIFICATION_TOKEN}
@@ -280,6 +281,8 @@ class FakeFeishu(FakePlatform):
         chat = parent.chat if parent else body["receive_id"]
         if not chat.startswith("oc_with_") and chat not in self.groups:
             return refused(230002)
+        if parent and parent.id in self.self_destructing:
+            return refused(230111)
 
         def act():
             if code := invalid(body, request.content_length):

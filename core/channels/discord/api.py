@@ -6,15 +6,12 @@ from typing import Any
 
 from core.channels.http import Http, Response
 from core.channels.payloads import Json
-from core.channels.protocol import Ambiguous, ChannelError, NotSent, RateLimited, Rejected
+from core.channels.protocol import ChannelError, RateLimited, Rejected
+from core.channels.refusals import Refusal, unexplained, wait_in
 
 EPOCH = 1_420_070_400
 PAGE = 100
 USER_AGENT = "DiscordBot (replyq, 1)"  # Discord's edge may block a client that does not start like this
-
-
-class Denied(Rejected):
-    """The token is good, but this thing is gone or out of bounds."""
 
 
 def snowflake(unix_time: float) -> int:
@@ -58,12 +55,10 @@ def _failure(response: Response) -> ChannelError:
     body = response.json if isinstance(response.json, dict) else {}
     if response.status == 429:
         # A 429 that is not JSON is the edge's ban of this address.
-        wait = body.get("retry_after") or response.headers.get("Retry-After", 60)
+        wait = body.get("retry_after", wait_in(response, default=60))
         return RateLimited(float(wait), whole_channel=body.get("global", not body))
     if response.status == 401:
         return Rejected("Discord refused the bot token")
-    if not 300 <= response.status < 500:
-        return Ambiguous(f"Discord answered HTTP {response.status}")
-    if "code" not in body:
-        return NotSent(f"got HTTP {response.status}, but not from Discord's API; check api_url")
-    return Denied(f"Discord refused the call: {body.get('message')} (code {body['code']})")
+    if "code" not in body or response.status >= 500:
+        return unexplained(response, "Discord")
+    return Refusal(f"Discord refused the call: {body.get('message')} (code {body['code']})", body["code"])

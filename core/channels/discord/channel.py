@@ -25,12 +25,14 @@ from core.channels.protocol import (
     Unverified,
     Webhook,
 )
+from core.channels.refusals import Refusal
 
 NO_PINGS = {"parse": [], "replied_user": False}
 NO_LINK_PREVIEWS = 1 << 2  # Discord would fetch any URL that a model writes
 ROW, BUTTON, GREY = 1, 2, 2
 BUTTONS_IN_A_ROW = 5
 CLOCK_SKEW = 10
+REPLY_NEEDS_HISTORY = 160002
 FILE_ORIGINS = (URL("https://cdn.discordapp.com"), URL("https://media.discordapp.net"))
 
 
@@ -71,9 +73,13 @@ class DiscordChannel(Channel):
     async def send(self, part: Part) -> str:
         body = _body(part) | {"nonce": part.key, "enforce_nonce": True, "flags": NO_LINK_PREVIEWS}
         if part.reply_to:
-            body["message_reference"] = {"message_id": part.reply_to, "fail_if_not_exists": False}
-        message = await self._api.call("POST", f"/channels/{part.thread or part.chat}/messages", json=body)
-        return str(message["id"])
+            reference = {"message_id": part.reply_to, "fail_if_not_exists": False}
+            try:
+                return await self._post(part, body | {"message_reference": reference})
+            except Refusal as refusal:
+                if refusal.code != REPLY_NEEDS_HISTORY:
+                    raise
+        return await self._post(part, body)
 
     async def edit(self, message_id: str, part: Part) -> None:
         path = f"/channels/{part.thread or part.chat}/messages/{message_id}"
@@ -81,8 +87,11 @@ class DiscordChannel(Channel):
 
     async def find(self, part: Part, since: float) -> str | None:
         """History keeps no nonce, so a message is known by its time, what it replies to, and its text."""
-        bot, doubtful = (await self._me())["id"], False
-        async for page in self._api.history(part.thread or part.chat, snowflake(since - CLOCK_SKEW)):
+        bot, channel, doubtful = (await self._me())["id"], part.thread or part.chat, False
+        # Without the permission to read it, history is not refused but empty.
+        if not await self._api.call("GET", f"/channels/{channel}/messages", params={"limit": 1}):
+            raise CannotKnow("the bot cannot see the channel's history")
+        async for page in self._api.history(channel, snowflake(since - CLOCK_SKEW)):
             for message in page:
                 if message["author"]["id"] == bot and _looks_like(message, part):
                     if int(message["id"]) >= snowflake(since):
@@ -109,6 +118,10 @@ class DiscordChannel(Channel):
 
     async def close(self) -> None:
         await self._api.http.close()
+
+    async def _post(self, part: Part, body: Json) -> str:
+        message = await self._api.call("POST", f"/channels/{part.thread or part.chat}/messages", json=body)
+        return str(message["id"])
 
     async def _me(self) -> Json:
         self._user = self._user or await self._api.call("GET", "/users/@me")

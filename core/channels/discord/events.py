@@ -9,9 +9,10 @@ from typing import Any
 import structlog
 
 from core.channels.commands import as_command, is_command
-from core.channels.discord.api import Api, Denied
+from core.channels.discord.api import Api
 from core.channels.payloads import Json, well_formed
 from core.channels.protocol import Delete, Edit, Event, FileRef, Malformed, Message, Press
+from core.channels.refusals import Refusal
 
 log = structlog.get_logger()
 
@@ -89,7 +90,7 @@ class Translator:
         try:
             with well_formed():
                 return await self._events(name, data)
-        except (Malformed, Denied) as error:
+        except (Malformed, Refusal) as error:
             log.warning("skipped an unreadable Discord event", kind=name, error=str(error))
             return []
 
@@ -177,7 +178,7 @@ class Translator:
         if not (mentioned := message.get("mention_roles")) or not place.guild:
             return []
         if place.guild not in self._roles:
-            with contextlib.suppress(Denied):
+            with contextlib.suppress(Refusal):
                 roles = await self._api.read(f"/guilds/{place.guild}/roles")
                 own = [role["id"] for role in roles if role.get("tags", {}).get("bot_id") == self._bot]
                 self._roles[place.guild] = own

@@ -4,16 +4,14 @@ import json
 import time
 from collections.abc import Mapping
 
-from config.errors import ConfigError
 from core.channels.discord.events import presses, response_to
 from core.channels.payloads import well_formed
 from core.channels.protocol import Unverified, Webhook
+from core.errors import needs_extra
 
-try:
+with needs_extra("discord"):
     from cryptography.exceptions import InvalidSignature
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
-except ImportError:
-    raise ConfigError("Discord's webhook mode needs an extra: pip install 'replyq[discord]'") from None
 
 OLDEST_SECONDS = 300
 

@@ -17,11 +17,12 @@ import time
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 
-from core.channels.discord.api import Api, Denied, snowflake
+from core.channels.discord.api import Api, snowflake
 from core.channels.discord.events import Translator, response_to
 from core.channels.discord.gateway import Dispatch, Gateway, Session
 from core.channels.payloads import Json
 from core.channels.protocol import ChannelError, Event, Inbox
+from core.channels.refusals import Refusal
 
 BATCH = 100
 BACKLOG = 10_000
@@ -142,7 +143,7 @@ class Receiver:
         after = "0"
         while guilds := await self._api.read("/users/@me/guilds", after=after, limit=GUILD_PAGE):
             for guild in guilds:
-                with contextlib.suppress(Denied):
+                with contextlib.suppress(Refusal):
                     channels += await self._api.read(f"/guilds/{guild['id']}/channels")
                     channels += (await self._api.read(f"/guilds/{guild['id']}/threads/active"))["threads"]
             if len(guilds) < GUILD_PAGE:
@@ -158,7 +159,7 @@ class Receiver:
                     e for message in page for e in await self._translator.events("MESSAGE_CREATE", message)
                 ]
                 await self._commit(events, {key: page[-1]["id"]})
-        except Denied:
+        except Refusal:
             # Deleted or hidden. Asking again at every start would count towards Discord's ban on refused calls.
             if self._cursors.get(key):
                 await self._commit([], {key: ""})

@@ -2,13 +2,18 @@
 
 import asyncio
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import quote
+
+import aiohttp
 
 from config.channels.feishu import FeishuSettings
 from core.channels.http import Http, Response
 from core.channels.payloads import Json
-from core.channels.protocol import Ambiguous, NotSent, RateLimited, Rejected
+from core.channels.protocol import Ambiguous, NotSent, RateLimited
+from core.channels.refusals import Refusal, unexplained, wait_in
 
 # Feishu hands out a new token only in the old one's last half hour.
 RENEW_EARLY_SECONDS = 600
@@ -17,13 +22,7 @@ RENEW_EARLY_SECONDS = 600
 _CHAT_RATE_LIMITED = 230020
 _APP_RATE_LIMITED = 99991400
 _STILL_SENDING = 230049
-_STALE_TOKEN = (99991661, 99991663, 99991665)
-
-
-class Refusal(Rejected):
-    def __init__(self, code: object, reason: str) -> None:
-        super().__init__(f"Feishu refused the call: {code} {reason}".strip())
-        self.code = code
+_STALE_TOKEN = (99991661, 99991663, 99991664, 99991665, 99991668)
 
 
 def message_path(message_id: str, *rest: str) -> str:
@@ -39,16 +38,13 @@ class Api:
         self._renewing = asyncio.Lock()
 
     async def call(self, method: str, path: str, **options: Any) -> Json:
-        try:
+        with self._dropping_stale_token():
             return await self._call(method, path, headers=await self._authorization(), **options)
-        except Refusal as refusal:
-            if refusal.code not in _STALE_TOKEN:
-                raise
-        self._renew_at = 0
-        raise NotSent("Feishu no longer accepts the access token; the next try gets a new one")
 
     async def download(self, path: str, limit: int) -> bytes:
-        return await self.http.download(self._url(path), limit, headers=await self._authorization())
+        with self._dropping_stale_token():
+            headers = await self._authorization()
+            return await self.http.download(self._url(path), limit, headers=headers, raise_for_status=_explain)
 
     async def socket_endpoint(self) -> Json:
         credentials = {"AppID": self._settings.app_id, "AppSecret": self._secret}
@@ -59,6 +55,16 @@ class Api:
     @property
     def _secret(self) -> str:
         return self._settings.app_secret.get_secret_value()
+
+    @contextmanager
+    def _dropping_stale_token(self) -> Iterator[None]:
+        try:
+            yield
+        except Refusal as refusal:
+            if refusal.code not in _STALE_TOKEN:
+                raise
+            self._renew_at = 0
+            raise NotSent("Feishu no longer accepts the access token; the next try gets a new one") from None
 
     async def _authorization(self) -> dict[str, str]:
         async with self._renewing:
@@ -83,15 +89,25 @@ class Api:
         return f"{self._settings.api_url}/open-apis/{path}"
 
 
+async def _explain(response: aiohttp.ClientResponse) -> None:
+    """A download's 400 may be a rate limit or a stale token. Only its body tells."""
+    if response.status == 400:
+        with suppress(ValueError):
+            _result(Response(response.status, response.headers, await response.json(content_type=None)))
+
+
 def _result(response: Response) -> Json:
     body = response.json if isinstance(response.json, dict) else {}
-    code = body.get("code", f"HTTP {response.status}")
+    code = body.get("code")
     if code == 0:
         return body
     if response.status == 429 or code in (_CHAT_RATE_LIMITED, _APP_RATE_LIMITED):
-        wait = response.headers.get("x-ogw-ratelimit-reset", "")
-        raise RateLimited(max(int(wait), 1) if wait.isdecimal() else 1, whole_channel=code == _APP_RATE_LIMITED)
-    if code == _STILL_SENDING or response.status >= 500 or (response.status == 200 and not body):
+        wait = wait_in(response, "x-ogw-ratelimit-reset") or 1
+        raise RateLimited(wait, whole_channel=code == _APP_RATE_LIMITED)
+    if code is None:
+        raise unexplained(response, "Feishu")
+    if code == _STILL_SENDING or response.status >= 500:
         raise Ambiguous(f"Feishu failed: {code}")
     # What follows "ext=" can quote the message.
-    raise Refusal(code, str(body.get("msg", "")).partition("ext=")[0].rstrip(", ")[:300])
+    reason = str(body.get("msg", "")).partition("ext=")[0].rstrip(", ")[:300]
+    raise Refusal(f"Feishu refused the call: {code} {reason}".strip(), code)

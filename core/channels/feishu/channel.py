@@ -3,13 +3,17 @@ from importlib import import_module
 
 from config.channels.feishu import FeishuSettings
 from core.channels.feishu import cards, webhook
-from core.channels.feishu.api import Api, Refusal, message_path
+from core.channels.feishu.api import Api, message_path
 from core.channels.feishu.events import Reader
 from core.channels.payloads import Json, string, well_formed
 from core.channels.protocol import Channel, Content, FileRef, Inbox, Part, Unverified, Webhook
+from core.channels.refusals import Refusal
 
-# The message was recalled or deleted, its topic is gone, or the chat has no topics.
-_CANNOT_REPLY = (230011, 231003, 230110, 230019, 230071)
+_CANNOT_REPLY = {
+    *(230011, 230110, 231003, 230050),  # the message was recalled or deleted, or is hidden from the bot
+    *(230054, 230111),  # it is of a kind that takes no reply, or is set to self-destruct
+    *(230019, 230071, 230072),  # its topic is gone, or it cannot have one
+}
 
 
 class FeishuChannel(Channel):
@@ -33,6 +37,8 @@ class FeishuChannel(Channel):
             from core.channels.feishu.long_connection import LongConnection
 
             await LongConnection(self._api, self._reader, inbox).run()
+        else:
+            await self._reader.own_id()  # or the first mention would wait for it
 
     async def read_webhook(self, headers: Mapping[str, str], body: bytes) -> Webhook:
         if self._settings.mode != "webhook":

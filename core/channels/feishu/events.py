@@ -1,13 +1,14 @@
 """What Feishu's events mean."""
 
 import asyncio
+from contextlib import suppress
 from urllib.parse import quote
 
 from core.channels.commands import as_command, is_command
 from core.channels.feishu.api import Api, message_path
 from core.channels.feishu.content import files_of, parsed, text_of
 from core.channels.lookups import Lookups
-from core.channels.payloads import Json, identifier, string
+from core.channels.payloads import Json, identifier, string, well_formed
 from core.channels.protocol import Delete, Event, Malformed, Message, NotSent, Press
 
 
@@ -29,6 +30,7 @@ class Reader:
     def __init__(self, api: Api, app_id: str) -> None:
         self._api, self._app_id = api, app_id
         self._lookups = Lookups()
+        self._own_id = ""
 
     async def events(self, payload: Json) -> list[Event]:
         """Raises `NotSent` if it cannot tell yet whether a message is for the bot, so that it comes again."""
@@ -48,6 +50,11 @@ class Reader:
         bot: Json = (await self._api.call("GET", "bot/v3/info")).get("bot", {})
         return bot
 
+    async def own_id(self) -> str:
+        """The bot's open id, or "" while Feishu has not told it."""
+        self._own_id = self._own_id or string((await self._lookups.get(self.identity) or {}).get("open_id"))
+        return self._own_id
+
     def close(self) -> None:
         self._lookups.close()
 
@@ -60,7 +67,7 @@ class Reader:
         mentions = message.get("mentions") or ()
         # A topic is known by its first message, since a reply to that one is the way to post in it.
         thread = string(message.get("root_id") or message_id) if message.get("thread_id") else ""
-        bot, parent, name = await asyncio.gather(
+        bot, (parent_sender, parent_text), name = await asyncio.gather(
             self._bot(needed=bool(mentions) or from_bot, vital=group),
             self._parent(string(message.get("parent_id")), vital=group and not mentions),
             self._name(person, needed=group and not from_bot),
@@ -73,7 +80,7 @@ class Reader:
         content = parsed(message["content"])
         text = as_command(text_of(kind, content, names))
         mentioned = "" in names.values()
-        replies_to_bot = parent.get("sender", {}).get("id") == self._app_id
+        replies_to_bot = parent_sender == self._app_id
         # Every message in a topic has the first one as its parent. That is news only when the bot is called in.
         quotes = mentioned or message.get("parent_id") != thread
         said = Message(
@@ -86,35 +93,37 @@ class Reader:
             group=group,
             addressed=not group or mentioned or replies_to_bot or is_command(text),
             from_bot=from_bot,
-            quote=_quoted_text(parent) if quotes else "",
+            quote=parent_text if quotes else "",
             files=files_of(message_id, kind, content),
         )
         return [said]
 
     async def _bot(self, *, needed: bool, vital: bool) -> str:
-        bot = await self._lookups.get(self.identity) if needed else {}
-        if bot is None and vital:
+        if needed and not await self.own_id() and vital:
             raise NotSent("the bot's own id is not known yet")
-        return string((bot or {}).get("open_id"))
+        return self._own_id
 
-    async def _parent(self, parent_id: str, *, vital: bool) -> Json:
+    async def _parent(self, parent_id: str, *, vital: bool) -> tuple[str, str]:
+        """The sender and the text of the message that is replied to."""
         look_up = self._lookups.require if vital else self._lookups.get
-        return (parent_id and await look_up(self._stored_message, parent_id)) or {}
+        return (parent_id and await look_up(self._stored_message, parent_id)) or ("", "")
 
-    async def _stored_message(self, message_id: str) -> object:
+    async def _stored_message(self, message_id: str) -> tuple[str, str]:
         as_sent = {"card_msg_content_type": "user_card_content"}
-        found = await self._api.call("GET", message_path(message_id), params=as_sent)
-        return next(iter(found.get("data", {}).get("items", ())), None)
+        message = (await self._api.call("GET", message_path(message_id), params=as_sent))["data"]["items"][0]
+        return message["sender"]["id"], _quoted_text(message)
 
     async def _name(self, person: str, *, needed: bool) -> str:
-        return string(await self._lookups.get(self._user_name, person)) if needed else ""
+        return string(await self._lookups.glance(self._user_name, person)) if needed else ""
 
-    async def _user_name(self, person: str) -> object:
+    async def _user_name(self, person: str) -> str:
         found = await self._api.call("GET", f"contact/v3/users/{quote(person, safe='')}")
-        return found.get("data", {}).get("user", {}).get("name")
+        return string(found["data"]["user"].get("name"))
 
 
 def _quoted_text(message: Json) -> str:
-    names = {item["key"]: f"@{item['name']}" for item in message.get("mentions") or ()}
-    content = parsed(message.get("body", {}).get("content"))
-    return text_of(message["msg_type"], content, names) if content else ""
+    with suppress(Malformed), well_formed():
+        names = {item["key"]: f"@{item['name']}" for item in message.get("mentions") or ()}
+        if content := parsed(message["body"]["content"]):
+            return text_of(message["msg_type"], content, names)
+    return ""

@@ -7,13 +7,10 @@ from urllib.parse import quote
 
 from core.channels.http import Http, Response
 from core.channels.payloads import Json
-from core.channels.protocol import Ambiguous, ChannelError, NotSent, RateLimited, Rejected
+from core.channels.protocol import ChannelError, RateLimited, Rejected
+from core.channels.refusals import Refusal, unexplained, wait_in
 
 PAGE = 100
-
-
-class Denied(Rejected):
-    """The token is good, but this room or event is gone or out of bounds."""
 
 
 class Api:
@@ -47,15 +44,12 @@ class Api:
 def _failure(response: Response) -> ChannelError:
     body = response.json if isinstance(response.json, dict) else {}
     if response.status == 429:
-        header = response.headers.get("Retry-After", "")
-        wait = body.get("retry_after_ms", 0) / 1000 or (int(header) if header.isdigit() else 5)
+        wait = body.get("retry_after_ms", 0) / 1000 or wait_in(response, default=5)
         return RateLimited(wait, whole_channel=True)  # a homeserver limits the user, not the room
-    if not 300 <= response.status < 500:
-        return Ambiguous(f"the homeserver answered HTTP {response.status}")
     if response.status == 413:
         return Rejected("the homeserver refused the event as too large")
-    if "errcode" not in body:
-        return NotSent(f"got HTTP {response.status}, but not from a homeserver; check api_url")
+    if "errcode" not in body or response.status >= 500:
+        return unexplained(response, "the homeserver")
     if response.status == 401:
         return Rejected(f"the homeserver refused the access token ({body['errcode']})")
-    return Denied(f"the homeserver refused the call ({body['errcode']})")
+    return Refusal(f"the homeserver refused the call ({body['errcode']})", body["errcode"])

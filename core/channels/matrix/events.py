@@ -11,19 +11,15 @@ from urllib.parse import unquote
 import structlog
 
 from core.channels.commands import as_command, is_command
-from core.channels.matrix.api import Api, Denied
+from core.channels.matrix.api import Api
 from core.channels.payloads import Json, well_formed
 from core.channels.protocol import Ambiguous, Delete, Edit, Event, FileRef, Malformed, Message
+from core.channels.refusals import Refusal
 
 log = structlog.get_logger()
 
-ENCRYPTED, MEMBER, MESSAGE, REDACTION = (
-    "m.room.encrypted",
-    "m.room.member",
-    "m.room.message",
-    "m.room.redaction",
-)
-STICKER = "m.sticker"
+ENCRYPTED, MESSAGE, STICKER = "m.room.encrypted", "m.room.message", "m.sticker"
+MEMBER, REDACTION = "m.room.member", "m.room.redaction"
 TYPES = [ENCRYPTED, MEMBER, MESSAGE, REDACTION, STICKER]
 MEDIA = ("m.image", "m.file", "m.audio", "m.video")
 MEMBERS_SECONDS = 10  # with several gateways, a join may be pushed to another one
@@ -86,7 +82,7 @@ class Translator:
                 with well_formed():
                     if event := await self._event(room, raw, bot):
                         events.append(event)
-            except (Malformed, Denied) as error:
+            except (Malformed, Refusal) as error:
                 log.warning("skipped an unreadable Matrix event", room=room, error=str(error))
         return events
 
@@ -173,7 +169,7 @@ class Translator:
         target = string(relation, "m.in_reply_to", "event_id")
         if target.startswith("$") and target.isprintable() and len(target) <= 255:
             # The sender chose the id, so one that makes the homeserver fail must not stop the stream.
-            with contextlib.suppress(Denied, Ambiguous):
+            with contextlib.suppress(Refusal, Ambiguous):
                 if not relation.get("is_falling_back"):
                     return await self._api.call("GET", "rooms", room, "event", target)
         return None

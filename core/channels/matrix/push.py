@@ -5,11 +5,12 @@ from collections.abc import Mapping
 
 import structlog
 
-from core.channels.matrix.api import Api, Denied
+from core.channels.matrix.api import Api
 from core.channels.matrix.events import Translator, membership, string
 from core.channels.matrix.invites import since_invite
 from core.channels.payloads import Json, matches, well_formed
 from core.channels.protocol import Ambiguous, Event, Unverified, Webhook
+from core.channels.refusals import Refusal
 
 log = structlog.get_logger()
 
@@ -37,7 +38,7 @@ class Push:
         try:
             await self._api.call("POST", "rooms", room, "join", json={})
             return await since_invite(self._api, room)
-        except (Denied, Ambiguous) as error:
+        except (Refusal, Ambiguous) as error:
             # Failing the transaction would hold up every room for as long as the inviter's server is down.
             log.warning("could not join a Matrix room", room=room, error=str(error))
             return []

@@ -11,11 +11,12 @@ import json
 
 import structlog
 
-from core.channels.matrix.api import PAGE, Api, Denied
+from core.channels.matrix.api import PAGE, Api
 from core.channels.matrix.events import TYPES, Translator
 from core.channels.matrix.invites import since_invite
 from core.channels.payloads import Json
 from core.channels.protocol import ChannelError, Event, Inbox, RateLimited
+from core.channels.refusals import Refusal
 
 log = structlog.get_logger()
 
@@ -90,7 +91,7 @@ class Sync:
             ):
                 if events := await self._translator.events(room, page):
                     await self._inbox.commit(events)
-        except Denied as error:
+        except Refusal as error:
             log.warning("could not read a Matrix room's history", room=room, error=str(error))
         return []
 
@@ -109,7 +110,7 @@ class Sync:
                 return
             except ChannelError as error:
                 log.warning("could not join a Matrix room", room=room, error=str(error))
-                if isinstance(error, Denied):
+                if isinstance(error, Refusal):
                     return
                 await asyncio.sleep(error.retry_after if isinstance(error, RateLimited) else pause)
                 pause = min(2 * pause, LONGEST_JOIN_PAUSE)

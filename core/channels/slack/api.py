@@ -10,6 +10,7 @@ from config.channels.slack import SlackSettings
 from core.channels.http import Http, Response
 from core.channels.payloads import Json
 from core.channels.protocol import Ambiguous, FileRef, NotSent, RateLimited, Rejected, TooLarge
+from core.channels.refusals import Refusal, unexplained, wait_in
 
 PAGE_SIZE = 500
 
@@ -17,12 +18,7 @@ _RATE_LIMITED = {"ratelimited", "rate_limited", "message_limit_exceeded"}
 _NOT_TAKEN = {"request_timeout", "team_added_to_org", "org_login_required"}
 _PERHAPS_TAKEN = {"internal_error", "fatal_error", "service_unavailable"}
 _FILE_DOMAINS = (".slack.com", ".slack-gov.com")
-
-
-class Refusal(Rejected):
-    def __init__(self, method: str, code: str, scope: str = "") -> None:
-        super().__init__(f"Slack refused {method}: {code}" + (f" (the app needs {scope})" if scope else ""))
-        self.code = code
+_FILE_PATHS = ("/files-pri/", "/files-tmb/")
 
 
 class Api:
@@ -73,10 +69,13 @@ class Api:
         return data
 
     def _is_slacks(self, address: str) -> bool:
+        """The path counts too: the same hosts serve the API, which would obey a GET that has the token."""
         try:
             url = URL(address)
+            if url.user or not url.path.startswith(_FILE_PATHS) or ".." in url.path.split("/"):
+                return False
             own = url.scheme == "https" and (url.host or "").endswith(_FILE_DOMAINS)
-            return not url.user and (own or url.origin() == URL(self._settings.api_url).origin())
+            return own or url.origin() == URL(self._settings.api_url).origin()
         except ValueError:
             return False
 
@@ -88,12 +87,14 @@ def _result(method: str, response: Response) -> Json:
     body = response.json if isinstance(response.json, dict) else {}
     if body.get("ok"):
         return body
-    code = str(body.get("error") or f"HTTP {response.status}")
+    code = str(body.get("error") or "")
     if response.status == 429 or code in _RATE_LIMITED:
-        wait = response.headers.get("Retry-After", "")
-        raise RateLimited(int(wait) if wait.isdecimal() else 1)
+        raise RateLimited(wait_in(response))
+    if not code:
+        raise unexplained(response, "Slack")
     if code in _NOT_TAKEN:
         raise NotSent(f"Slack did not take {method}: {code}")
-    if code in _PERHAPS_TAKEN or response.status >= 500 or (response.status == 200 and not body):
+    if code in _PERHAPS_TAKEN or response.status >= 500:
         raise Ambiguous(f"Slack failed in {method}: {code}")
-    raise Refusal(method, code, body.get("needed", ""))
+    advice = f" (the app needs {body['needed']})" if body.get("needed") else ""
+    raise Refusal(f"Slack refused {method}: {code}{advice}", code)

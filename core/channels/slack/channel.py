@@ -13,8 +13,9 @@ from core.channels.protocol import (
     Unverified,
     Webhook,
 )
+from core.channels.refusals import Refusal
 from core.channels.slack import blocks, webhook
-from core.channels.slack.api import Api, Refusal
+from core.channels.slack.api import Api
 from core.channels.slack.events import Reader
 from core.channels.slack.history import CatchUp
 from core.channels.slack.socket_mode import SocketMode

@@ -121,20 +121,20 @@ class Reader:
     async def _name(self, message: Json) -> str:
         if message.get("bot_id"):
             return string(message.get("username") or (message.get("bot_profile") or {}).get("name"))
-        return string(await self._lookups.get(self._user_name, message["user"]))
+        return string(await self._lookups.glance(self._user_name, message["user"]))
 
-    async def _user_name(self, user: str) -> object:
-        found = (await self._api.read("users.info", user=user)).get("user", {})
-        return found.get("profile", {}).get("display_name") or found.get("real_name") or found.get("name")
+    async def _user_name(self, user: str) -> str:
+        found = (await self._api.read("users.info", user=user))["user"]
+        return string(found.get("profile", {}).get("display_name") or found.get("real_name") or found["name"])
 
     async def _topic(self, chat: str, thread: str, bot: str) -> str:
         """The first message of a thread that the bot is called into."""
         markup = string(await self._lookups.get(self._root_markup, chat, thread))
         return "" if mentions(markup, bot) else readable(markup)
 
-    async def _root_markup(self, chat: str, thread: str) -> object:
+    async def _root_markup(self, chat: str, thread: str) -> str:
         page = await self._api.read("conversations.replies", channel=chat, ts=thread, limit=1)
-        return next((message.get("text") for message in page.get("messages", ())), "")
+        return _markup(page["messages"][0])
 
 
 def _is_direct(chat: str, message: Json) -> bool:
@@ -156,8 +156,10 @@ def _shared_text(message: Json) -> str:
 
 
 def _file(file: Json) -> FileRef:
+    # Whoever shares a remote file chooses its address, and could name a file that only the bot may read.
+    remote = file.get("is_external") or file.get("mode") == "external"
     return FileRef(
-        ref=string(file.get("url_private_download") or file.get("url_private")),
+        ref="" if remote else string(file.get("url_private_download") or file.get("url_private")),
         name=string(file.get("name") or file.get("id")),
         media_type=string(file.get("mimetype")) or "application/octet-stream",
         size=int(file["size"]) if file.get("size") else None,

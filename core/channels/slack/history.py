@@ -9,8 +9,8 @@ from collections.abc import AsyncIterator
 
 import structlog
 
-from core.channels.payloads import Json
-from core.channels.protocol import Ambiguous, Event, Inbox, NotSent, Rejected
+from core.channels.payloads import Json, well_formed
+from core.channels.protocol import Ambiguous, Event, Inbox, Malformed, NotSent, Rejected
 from core.channels.slack.api import Api
 from core.channels.slack.events import Reader, is_addressed
 from core.channels.sockets import ChatOrder
@@ -92,9 +92,13 @@ class CatchUp:
                 changed[message["ts"]] = message
         events: list[Event] = []
         for ts in sorted(changed, key=float):
-            if float(ts) > self._since:
-                events += await self._reader.message(chat, changed[ts], self._bot)
-            events += self._reader.edit(chat, changed[ts], self._bot)
+            try:
+                with well_formed():
+                    if float(ts) > self._since:
+                        events += await self._reader.message(chat, changed[ts], self._bot)
+                    events += self._reader.edit(chat, changed[ts], self._bot)
+            except Malformed as error:
+                log.warning("slack_event_dropped", error=str(error))
         return events
 
     async def _recent(self, chat: str) -> AsyncIterator[Json]:
