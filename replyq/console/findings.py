@@ -7,13 +7,13 @@ from config.settings import Settings
 from core.flow.upkeep import BEAT
 from core.store.overview import Pulse
 from core.store.records import Request
-from replyq.console.rendering import age, counted, words
+from replyq.console.rendering import age, counted
 from replyq.timeline import REASONS
 
 SLOW_SECONDS = 60
 CAUSES = {
-    "unknown_effect": "the action {} may have run",
-    "approval": "the action {} needs approval",
+    "unknown_effect": "`{}` may have run",
+    "approval": "`{}` needs approval",
     "question": "the agent has a question",
 }
 
@@ -42,15 +42,21 @@ def broken_parts(pulse: Pulse, settings: Settings) -> Iterator[Finding]:
 
 
 def waiting_people(pulse: Pulse, examples: Mapping[str, Request]) -> Iterator[Finding]:
-    """`examples` holds one request for each state that has any: its cause stands for the rest."""
+    """`examples` holds the newest request of each state that has any."""
     for tone, state, size, fact, advice in (
         ("warn", "held", pulse.open["held"].size, "{are} held", "Nothing happens until someone decides."),
         ("ask", "asking", pulse.open["asking"].size, "{are} asking", "The sender can decide, or you can."),
-        ("bad", "failed", pulse.failed, "{count} failed lately", "Mend the cause, then retry."),
-        ("warn", "waiting", pulse.open["waiting"].size, "{are} to be retried", "That happens by itself."),
+        ("bad", "failed", pulse.failed, "{count} failed lately", "Mend that, then retry."),
+        (
+            "warn",
+            "waiting",
+            pulse.open["waiting"].size,
+            "{count} will be retried",
+            "The next try comes by itself.",
+        ),
     ):
         if size and state in examples:
-            cause = ("Such as: " if size > 1 else "") + _cause(examples[state])
+            cause = ("In the newest, " if size > 1 else "") + _cause(examples[state])
             link = "/requests?state=waiting" if state == "waiting" else f"/needs-you#{state}"
             fact = fact.format(are=_are(size), count=counted(size, "request"))
             yield Finding(tone, fact, f"{cause}. {advice}", link)
@@ -68,8 +74,8 @@ def waiting_people(pulse: Pulse, examples: Mapping[str, Request]) -> Iterator[Fi
 
 def _cause(request: Request) -> str:
     if request.awaiting and (cause := CAUSES.get(request.awaiting["kind"])):
-        return cause.format(request.awaiting["label"][:60])
-    return REASONS.get(request.reason or "") or words(request.reason)
+        return cause.format(request.awaiting["label"][:60].replace("`", "'"))
+    return REASONS.get(request.reason or "") or f"the cause is `{request.reason}`"
 
 
 def at_the_door(strangers: int) -> Iterator[Finding]:

@@ -108,6 +108,37 @@ def test_a_button_decides_only_what_its_page_showed(desk, visitor, model, tools)
     assert len(tools.calls()) == 1
 
 
+def test_bad_fields_get_a_page_or_a_reason(deploy, visitor, database_url):
+    app = deploy()
+    app.start("gateway")
+    operator = visitor(app, TOKEN)
+    csrf = field("csrf", operator.get("/"))
+    names = (
+        "q",
+        "before",
+        "span",
+        "state",
+        "status",
+        "channel",
+        "sender",
+        "agent",
+        "id",
+        "since",
+        "do",
+        "code",
+    )
+    for value in ("\0", "9" * 5000, "9" * 30, "-1", "²", " "):
+        fields = dict.fromkeys(names, value)
+        for route in ROUTES:
+            if route.path in ("/sign-out", "/static"):
+                continue
+            if "GET" in route.methods:
+                response = operator.get(route.path, params=fields)
+            else:
+                response = operator.post(route.path, data=fields | {"csrf": csrf})
+            assert response.status_code < 500, (route.path, value[:40])
+
+
 def test_the_overview_names_what_is_missing_and_says_when_the_store_is_down(deploy, visitor, own_postgres):
     app = deploy(database_url=own_postgres.new_database())
     app.start("gateway")

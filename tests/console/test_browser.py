@@ -144,11 +144,10 @@ def test_an_operator_judges_a_lesson_removes_a_schedule_and_previews_retention(c
     press(page, "Remove")
     expect(page.get_by_text("No schedules")).to_be_visible()
 
-    app.sql("UPDATE requests SET ended_at = ended_at - 31 * 86400 WHERE id = :id", id=runs[0])
+    app.sql("UPDATE requests SET risky = true WHERE id = :id", id=runs[0])
     page.goto("/retention")
-    expect(page.get_by_role("row", name="Ended more than 30 days ago").get_by_role("cell").nth(2)).to_have_text(
-        "1"
-    )
+    for reason in ("Ran a write", "Within the limits"):
+        expect(page.get_by_role("row", name=reason).get_by_role("cell").nth(2)).to_have_text("1")
 
     app.sql("DELETE FROM lessons")
     page.goto("/lessons")
