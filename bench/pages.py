@@ -62,7 +62,7 @@ def addresses(app: Deployment, requests: int) -> Iterator[str]:
     held = app.requests(state="held", limit=1)[0]["id"]
     middle = app.sql("SELECT id FROM requests ORDER BY id LIMIT 1 OFFSET :n", n=requests // 2)[0][0]
     yield from ("/", "/?span=7d", "/needs-you", f"/requests/{held}", "/chat", "/spend", "/spend?span=30")
-    yield from ("/pairing", "/schedules", "/lessons", "/lessons/one?id=0", "/retention", "/metrics")
+    yield from ("/pairing", "/schedules", "/lessons", "/lessons/one?id=0", "/metrics")
     filters = [
         *("", "state=answered", "state=failed", "state=stopped", "channel=tg", "channel=api"),
         *(f"conversation={FIRST_CHAT}", f"conversation={LONG_CHAT}", f"sender={FIRST_CHAT}", "sender=nobody"),
@@ -73,6 +73,7 @@ def addresses(app: Deployment, requests: int) -> Iterator[str]:
     for query in (*filters, "undelivered=true", "reason=edited", f"cursor={middle}", "limit=1000"):
         yield f"/v1/requests?{query}"
     yield from (f"/v1/requests/{held}", "/v1/lessons", "/v1/schedules")
+    yield "/retention"  # last, since it goes on counting in the background
 
 
 def milliseconds(client: httpx.Client, address: str) -> float:
@@ -95,13 +96,14 @@ def measure(folder: Path, database_url: str, requests: int) -> int:
         add_lessons_and_schedules(app, requests // 2000)
         missed = 0
         print(f"{'':52}{'first':>8}{'median':>8}{'slowest':>8}  ms")
+        calls, seconds = search_everything(app.api)
         for address in addresses(app, requests):
             first, *times = (milliseconds(app.api, address) for _ in range(1 + CALLS))
             over = max(times) > TARGET_MS
             missed += over
             figures = "".join(f"{figure:8.0f}" for figure in (first, statistics.median(times), max(times)))
             print(f"{address.rstrip('?'):52}{figures}{'  over' * over}", flush=True)
-        print("A search to the oldest request: {} calls, {:.1f} s".format(*search_everything(app.api)))
+        print(f"A search to the oldest request: {calls} calls, {seconds:.1f} s")
     return missed
 
 

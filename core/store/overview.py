@@ -51,6 +51,10 @@ class Pulse:
         twice = sum(self.undelivered_by_state[state] for state in ("held", "asking", "failed"))
         return self.open["held"].size + self.open["asking"].size + self.failed + self.undelivered - twice
 
+    @property
+    def is_sweeping(self) -> bool:
+        return bool(self.holding("beat"))
+
     def holding(self, role: str) -> list[Lease]:
         return [lease for lease in self.alive if lease.role == role]
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from config.settings import Settings
-from core.flow.upkeep import BEAT
 from core.store.overview import Pulse
 from core.store.records import Request
 from replyq.console.rendering import age, counted
@@ -32,7 +31,7 @@ def broken_parts(pulse: Pulse, settings: Settings) -> Iterator[Finding]:
             fact = f"No worker serves the queue {queue}" if pulse.holding("worker") else "No worker is running"
             command = "replyq worker" + ("" if queue == "turns" else f" --queue {queue}")
             yield Finding("bad", fact, "Messages are kept, but not answered. Start one:", command=command)
-    if pulse.holding("worker") and not pulse.holding(BEAT):
+    if pulse.holding("worker") and not pulse.is_sweeping:
         advice = "Retries, takeovers and schedules wait for it. Check the broker, or start one:"
         yield Finding("bad", "Beat is not ticking", advice, command="replyq beat")
     for name in settings.channels:

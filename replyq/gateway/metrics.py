@@ -10,7 +10,6 @@ from fastapi.responses import PlainTextResponse
 from config.settings import Settings
 from core.flow.admission import Refusal
 from core.flow.intake import in_time
-from core.flow.upkeep import BEAT
 from core.rules.recovery import Budget
 from core.rules.states import MOVES
 from core.store import overview, spend_report
@@ -80,7 +79,7 @@ def _gauges(connection: Connection, settings: Settings) -> Iterator["Metric"]:
 
     workers = {agent.queue: len(pulse.serving(agent.queue)) for agent in settings.agents.values()}
     yield _family("workers", "Live workers.", workers, "queue")
-    yield _family("beat_up", "1 if the sweep has run lately.", len(pulse.holding(BEAT)))
+    yield _family("beat_up", "1 if the sweep has run lately.", pulse.is_sweeping)
     channels = {name: pulse.receiver_error(name) is None for name in settings.channels}
     yield _family("channel_up", "1 if a gateway listens to the channel without an error.", channels, "channel")
 
