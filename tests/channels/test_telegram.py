@@ -24,7 +24,7 @@ from core.channels.protocol import (
     Unverified,
 )
 from tests.fakes.platform import File
-from tests.fakes.telegram import SECRET, TOKEN, FakeTelegram
+from tests.fakes.telegram import SECRET, TOKEN, FakeTelegram, failure
 from tests.harness.waiting import until
 
 SIGNED = {"x-telegram-bot-api-secret-token": SECRET}
@@ -217,6 +217,13 @@ async def test_a_failed_send_is_tried_once_and_sorted(telegram, channel, fault, 
 @pytest.mark.parametrize("status", [200, 502, 504])
 async def test_a_proxys_page_leaves_a_send_in_doubt(telegram, channel, status):
     telegram.error_response = lambda fault: web.Response(status=status, text="<html>")
+    telegram.fail("send", "error")
+    with pytest.raises(Ambiguous):
+        await channel.send(PART)
+
+
+async def test_a_restart_of_the_server_leaves_a_send_in_doubt(telegram, channel):
+    telegram.error_response = lambda fault: failure(500, "Internal Server Error: restart")
     telegram.fail("send", "error")
     with pytest.raises(Ambiguous):
         await channel.send(PART)

@@ -50,6 +50,8 @@ def _error(method: str, response: Response, body: dict[str, Any]) -> ChannelErro
     match status:
         case 429:
             return RateLimited(details.get("retry_after", 1))
+        case 500 if "restart" in description or "aborted" in description:
+            return Ambiguous(problem)  # a server that shuts down also fails the sends that are on their way
         case 500 | 503:
             return NotSent(problem)
         case 401 | 404:
