@@ -149,6 +149,10 @@ class Settings(Section):
         """The agent that serves where none is named."""
         return self.default_agent or (next(iter(self.agents)) if len(self.agents) == 1 else None)
 
+    @cached_property
+    def queues(self) -> list[str]:
+        return sorted({agent.queue for agent in self.agents.values()})
+
     def tools_of(self, name: str) -> tuple[str, ...]:
         """The tool servers that an agent may use at most."""
         agent = self.agents[name]

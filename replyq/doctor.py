@@ -12,6 +12,7 @@ from config.settings import Settings
 from core.agents import Agents
 from core.channels import open_channel
 from core.errors import StoreDown
+from core.flow.memory import Memory
 from core.store import leases
 from core.store.database import Database
 from core.store.migrations import REVISIONS, open_store
@@ -81,7 +82,7 @@ class Doctor:
             "store", "store", self._store, "check database_url or data_dir, and that the database is up"
         )
         yield Check("broker", "broker", self._broker, "check broker_url, and that Redis is up")
-        for queue in sorted({agent.queue for agent in settings.agents.values()}):
+        for queue in settings.queues:
             command = "replyq worker" + f" --queue {queue}" * (queue != "turns")
             yield Check("workers", f"workers ({queue})", partial(self._workers, queue), f"start `{command}`")
         yield Check("this-worker", "this worker", self._this_worker, "start `replyq worker` on this host")
@@ -122,7 +123,8 @@ class Doctor:
         from config.broker import TURNS
         from tasks.application import backlog, make_app
 
-        return f"Redis answers; {await asyncio.to_thread(backlog, make_app(self.settings), TURNS)} rings are waiting"
+        waiting = await asyncio.to_thread(backlog, make_app(self.settings), TURNS)
+        return f"Redis answers; {waiting} rings are waiting"
 
     async def _workers(self, queue: str) -> str:
         if serving := [lease for lease in await self._alive("worker") if queue in lease.detail["queues"]]:
@@ -140,7 +142,10 @@ class Doctor:
         raise self._absent("no sweep has run lately, so retries and takeovers wait")
 
     async def _memory(self) -> str:
-        raise NotImplementedError
+        health = await asyncio.to_thread(Memory(self.settings, await self._opening).health)
+        if health.status == "UNAVAILABLE":
+            raise ReplyqError(f"{health.status}: {health.detail}")
+        return f"{health.status}: {health.detail}"
 
     async def _channel(self, name: str) -> str:
         channel = open_channel(self.settings.channels[name])

@@ -20,6 +20,7 @@ REASONS = {
     "merged": "it is answered as part of an earlier message",
     "ask_expired": "nobody answered its question in time",
     "handed_over": "its worker was shutting down",
+    "uninterrupted": "the message that interrupted it was withdrawn",
     "retried": "a retry was asked for",
     "done": "the action in doubt did happen",
     "redo": "the action in doubt did not happen",

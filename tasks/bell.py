@@ -17,7 +17,8 @@ log = structlog.get_logger()
 
 
 class Bell:
-    def __init__(self, app: Celery) -> None:
+    def __init__(self, app: Celery, queues: Sequence[str]) -> None:
+        self._queues = queues
         self._app = app
         self._rings: queue.SimpleQueue[Ring] = queue.SimpleQueue()
         threading.Thread(target=self._work, name="bell", daemon=True).start()
@@ -44,6 +45,8 @@ class Bell:
                 down = False
 
     def _publish(self, ring: Ring) -> None:
+        if ring.queue and ring.queue not in self._queues:  # it has left the settings, so nobody consumes it
+            ring = ring._replace(queue=self._queues[0])
         self._app.send_task(
             f"replyq.{ring.task}",
             [argument for argument in (ring.conversation_id, ring.queue, ring.request_id) if argument],

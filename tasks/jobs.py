@@ -38,7 +38,6 @@ def deliver(conversation_id: str) -> None:
 @shared_task(name="replyq.sweep")
 def sweep() -> None:
     runtime = Runtime.current
-    queues = {agent.queue for agent in runtime.worker.settings.agents.values()}
-    busy = [queue for queue in queues if backlog(runtime.app, queue)]
+    busy = [queue for queue in runtime.worker.settings.queues if backlog(runtime.app, queue)]
     with contextlib.suppress(StoreDown):
         runtime.call(upkeep.sweep(runtime.worker, busy, runtime.only))

@@ -84,7 +84,7 @@ def embedded(settings: Settings, database: Database, only: str | None = None) ->
     """A worker for every queue, and beat, on threads of this process."""
     app = make_app(settings)
     app.set_default()
-    queues = {agent.queue for agent in settings.agents.values()}
+    queues = settings.queues
     runtime = Runtime(app, settings, database, queues, only)
     _consume(app, "worker", queues, concurrency=settings.worker.concurrency)
     _consume_upkeep(settings)

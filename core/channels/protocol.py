@@ -92,6 +92,7 @@ class Part:
     content: Content
     buttons: tuple[Button, ...] = ()
     group: bool = False
+    notice: bool = False  # show which message it is about, even in a private chat
     repeat: bool = False  # show REPEAT_LABEL
     draft: bool = False  # the text is still growing
 

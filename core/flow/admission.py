@@ -8,10 +8,11 @@ from config.settings import Settings
 from core import tracing
 from core.channels.protocol import Message
 from core.flow import commands, controls, merging, telling
-from core.flow.access import is_allowed, scope_of
+from core.flow.access import is_admin, is_allowed, scope_of
+from core.flow.amendments import answer_part
 from core.flow.recovery import reconsider
 from core.rules.registry import Scope
-from core.store import people, receipts, requests
+from core.store import outbox, people, receipts, requests
 from core.store.ledger import Ledger
 from core.store.records import Joined, Receipt, Request
 
@@ -61,7 +62,8 @@ class Admission:
         if refusal := self._refusal(ledger, arrival, scope):
             self._refuse(ledger, message, receipt, refusal)
             return Admitted(refusal=refusal)
-        assert scope is not None
+        if not arrival.scheduled:
+            ledger.conversation.bot_turns = ledger.conversation.bot_turns + 1 if message.from_bot else 0
         if arrival.command:
             commands.obey(ledger, settings, arrival.command, message.sender, message.id)
         elif message.unreadable:
@@ -69,6 +71,7 @@ class Admission:
         elif not (
             self._answers(ledger, arrival, text, receipt) or _joins_album(ledger, message, text, receipt)
         ):
+            assert scope is not None
             receipt.request_id = self._enqueue(ledger, arrival, text, scope).id
         return Admitted(receipt.request_id)
 
@@ -97,6 +100,8 @@ class Admission:
 
     def _refusal(self, ledger: Ledger, arrival: Arrival, scope: Scope | None) -> Refusal | None:
         conversation, sender, limits = ledger.conversation, arrival.message.sender, self._settings.limits
+        if arrival.command and is_admin(ledger, self._settings, sender):
+            return None
         if scope is None:
             return "not_bound"
         if scope.agent not in self._settings.agents:
@@ -110,8 +115,10 @@ class Admission:
             return "too_fast"
         if arrival.command:
             return None
-        if conversation.live >= limits.backlog and requests.count_queued(ledger, sender) >= limits.backlog:
-            return "backlog_full"
+        if conversation.live >= limits.backlog and _open_question(ledger, sender) is None:
+            asking = sum(request.sender == sender for request in ledger.under_way("asking"))
+            if asking + requests.count_queued(ledger, sender) >= limits.backlog:
+                return "backlog_full"
         if conversation.refused == sender:
             conversation.refused = conversation.refused_at = None
         return None
@@ -135,7 +142,7 @@ class Admission:
         asking = None if message.files or arrival.scheduled else _open_question(ledger, message.sender)
         if asking:
             controls.answer(ledger, self._settings, asking, message.sender, text)
-            receipt.request_id, receipt.part_id = asking.id, "answer"
+            receipt.request_id, receipt.part_id = asking.id, answer_part(text)
         return asking is not None
 
     def _enqueue(self, ledger: Ledger, arrival: Arrival, text: str, scope: Scope) -> Request:
@@ -162,10 +169,11 @@ class Admission:
         )
         if arrival.scheduled:
             return ledger.add_request(request, scheduled=True)
-        conversation.bot_turns = conversation.bot_turns + 1 if message.from_bot else 0
         for waiting in ledger.under_way("waiting"):
-            if _is_copy(request, waiting) and reconsider(ledger, settings, waiting, resubmitted=True):
-                # The original has already acted, so it goes on in place of its copy.
+            if _is_copy(request, waiting) and reconsider(
+                ledger, settings, waiting, resubmitted=not waiting.joined
+            ):
+                # The original has already acted, or holds more, so it goes on in place of its copy.
                 request.state, request.reason, request.ended_at = "superseded", "resubmitted", ledger.now
                 request.merged_into = waiting.id
             if waiting.state == "waiting":
@@ -180,27 +188,28 @@ class Admission:
 
 
 def _is_copy(new: Request, old: Request) -> bool:
-    same = (new.sender, new.text, new.files, new.quote, new.agent) == (
-        old.sender,
-        old.text,
-        old.files,
-        old.quote,
-        old.agent,
-    )
-    return same and not old.joined
+    said = new.text, new.files or [], new.quote
+    same = any((part["text"], part["files"], part["quote"]) == said for part in merging.parts(old))
+    return same and (new.sender, new.agent) == (old.sender, old.agent)
 
 
 def _open_question(ledger: Ledger, sender: str) -> Request | None:
-    theirs = (request for request in ledger.under_way("asking") if request.sender == sender)
-    open_ones = (request for request in theirs if request.awaiting and request.awaiting["kind"] == "question")
-    return max(open_ones, key=ledger.due_at, default=None)
+    """The sender's latest, if it has reached them and they have not started afresh since."""
+    theirs = [
+        request
+        for request in ledger.under_way("asking")
+        if (request.sender, request.reason) == (sender, "question")
+        and request.id > ledger.conversation.fresh_after
+    ]
+    latest = max(theirs, key=ledger.due_at, default=None)
+    return None if latest is None or outbox.is_unseen(ledger, latest) else latest
 
 
 def _joins_album(ledger: Ledger, message: Message, text: str, receipt: Receipt) -> bool:
     first = requests.of_album(ledger, message.sender, message.album) if message.album else None
     if first is None or first.attempts:
         return False
-    part = Joined(id=ledger.new_id(), text=text, files=[asdict(file) for file in message.files])
+    part = Joined(id=ledger.new_id(), text=text, files=[asdict(file) for file in message.files], quote="")
     merging.join(ledger, first, [part])
     first.due_at = ledger.now + ALBUM_SECONDS
     receipt.request_id, receipt.part_id = first.id, part["id"]

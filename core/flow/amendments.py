@@ -7,6 +7,14 @@ from core.flow.recovery import halt
 from core.rules.recovery import Halt
 from core.store.ledger import Ledger
 from core.store.records import Request
+from core.text import digest
+
+_ANSWER = "answer:"
+
+
+def answer_part(text: str) -> str:
+    """The part id of a message that answered a question. It shows whether an edit changes the answer."""
+    return _ANSWER + digest(text)
 
 
 def amend(
@@ -48,11 +56,16 @@ def _rewrite(request: Request, part_id: str, text: str | None) -> bool:
     """Returns whether anything changed: a link preview, for one, comes as an edit to the same text."""
     present = request.text if request.new_text is None else request.new_text
     begun = request.frozen is not None
+    if part_id.startswith(_ANSWER):
+        if text is not None and part_id == answer_part(text):
+            return False
+        request.new_text = present  # a retry starts afresh, and asks again
+        return True
     if part_id == request.id:
         if text == present:
             return False
         if text is None:
-            request.files = None
+            request.files, request.quote = None, ""
         if begun:
             request.new_text = None if text == request.text and not request.joined else text or ""
         else:

@@ -34,6 +34,7 @@ class Attempt:
         self.exit: Exit | None = None
         self.leaving = False  # at the next step boundary
         self.poked = asyncio.Event()
+        self._cancelled = False
         self._claim = claim
         self._committer = committer
         self._lease = lease
@@ -70,11 +71,10 @@ class Attempt:
 
     def halt(self, exit: Exit) -> None:
         """Ends the attempt from outside. A tool's write runs on to its result."""
-        if self.exit is None:
-            self.exit = exit
-            if self._agent:
-                self._agent.cancel()
-                asyncio.get_running_loop().call_later(WIND_DOWN_SECONDS, self._agent.cancel)
+        self.exit = self.exit or exit
+        if self._agent and not self._cancelled:
+            self._cancelled = self._agent.cancel()
+            asyncio.get_running_loop().call_later(WIND_DOWN_SECONDS, self._agent.cancel)
 
     def abandon(self) -> None:
         """The process is about to end, so not even a write is waited for."""

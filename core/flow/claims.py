@@ -20,6 +20,7 @@ from core.store.records import Awaiting, Conversation, Entry, Request, Step
 from core.store.tallies import time_stage
 
 LONGEST_HEARD = 40_000
+MOST_HALTS = 8  # in one transaction, which other conversations are waiting for
 
 
 class Fenced(ReplyqError):
@@ -39,9 +40,7 @@ class Run:
     journal: Sequence[Entry] = ()
 
     def sees(self, request_id: str) -> bool:
-        """Whether that request is on this one's side of the last /new."""
-        line = self.conversation.fresh_after
-        return (request_id > line) == (self.request.id > line)
+        return self.conversation.same_side(request_id, self.request.id)
 
 
 @dataclass(frozen=True)
@@ -104,9 +103,15 @@ class Claim:
         for asking in ledger.under_way("asking"):
             if ledger.due_at(asking) <= ledger.now:
                 halt(ledger, self.settings, asking, Halt("stopped", "ask_expired"))
-        while (request := ledger.head()) and ledger.due_at(request) <= ledger.now:
-            if request.frozen is None and not request.attempts:
+        for _ in range(MOST_HALTS):
+            request = ledger.head()
+            if request is None or ledger.due_at(request) > ledger.now:
+                break
+            if not request.attempts:
                 rescope(ledger, self.settings, request)
+            # The settings may have changed since it was queued. Any worker can hold one whose agent is gone.
+            agent = self.settings.agents.get(request.agent)
+            request.queue = agent.queue if agent else self._queue
             if request.queue != self._queue:
                 break
             if request.reason == WORKER_DIED and not alone and is_suspect(ledger.journal(request)):

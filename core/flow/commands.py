@@ -12,7 +12,7 @@ from core.flow.access import is_admin
 from core.rules.notices import Voice, code
 from core.rules.states import LIVE
 from core.rules.steps import is_unknown
-from core.store import requests, spend, steps
+from core.store import outbox, requests, spend, steps
 from core.store.ledger import Ledger
 from core.store.records import Request
 
@@ -71,7 +71,7 @@ def obey(ledger: Ledger, settings: Settings, command: Command, sender: str, repl
 
 def _status(ledger: Ledger, voice: Voice) -> str:
     lines = []
-    for request in ledger.under_way("running", "waiting", "asking") + ledger.open_in("held", RECENT):
+    for request in ledger.under_way("running", "waiting", "asking")[:RECENT] + ledger.open_in("held", RECENT):
         waited = (
             ledger.due_at(request) - ledger.now
             if request.state == "waiting"
@@ -133,7 +133,8 @@ def _targets(ledger: Ledger, word: str, sender: str) -> list[Request]:
         failed = [request for request in requests.latest(ledger, RECENT) if request.state == "failed"]
         fitting += ledger.under_way("waiting") + [request for request in failed if not request.pruned_at]
         return fitting or [request for request in undecided if request.state == "held"]
-    return fitting
+    # A bare /approve that is sent twice must not decide the next question before anyone has seen it.
+    return [request for request in fitting[:RECENT] if not outbox.is_unseen(ledger, request)]
 
 
 def _may(ledger: Ledger, settings: Settings, request: Request, word: str, sender: str) -> bool:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from config.settings import Settings
 from core.errors import Refused
-from core.flow import telling
+from core.flow import merging, telling
 from core.flow.access import rescope, standing
 from core.flow.recovery import halt
 from core.rules.journal import read_journal
@@ -14,7 +14,7 @@ from core.rules.states import ENDED
 from core.rules.steps import began_work, is_unknown, may_have_written
 from core.store import outbox, steps
 from core.store.ledger import Ledger
-from core.store.records import Awaiting, Joined, Request, Step
+from core.store.records import Awaiting, Request, Step
 
 Outcome = Literal["done", "redo", "drop"]
 
@@ -69,20 +69,17 @@ def _start_afresh(ledger: Ledger, settings: Settings, request: Request) -> None:
     failure = read_journal(ledger.journal(request), request.entries).failure
     if failure and failure.data["kind"] == "gone":
         ledger.conversation.threads = {}
-    if request.new_text is not None:
-        request.text, request.new_text = request.new_text, None
+    merging.take_edit(request)
     request.run, request.frozen = request.run + 1, None
-    request.joined = [
-        Joined(id=part["id"], text=part["text"], files=part["files"], done=part.get("done", []))
-        for part in request.joined or ()
-    ] or None
+    request.joined = [merging.unsteered(part) for part in request.joined or ()] or None
     rescope(ledger, settings, request)
     ledger.record(request, "afresh")
 
 
 def _requeue(ledger: Ledger, request: Request, reason: str, by: str) -> None:
     request.budget = "manual"
-    if request.stop != "deleted":
+    # "It happened" says nothing about going on, so it leaves a stop standing.
+    if request.stop != "deleted" and (request.stop, reason) != ("stopped", "done"):
         request.stop = None
     ledger.move(request, "queued", reason, by=by)
 

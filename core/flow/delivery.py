@@ -144,6 +144,7 @@ class Courier:
                 content=parts[number],
                 buttons=tuple(Button(*button) for button in message.buttons or ()) * (number == len(parts) - 1),
                 group=conversation.is_group,
+                notice=message.kind == "notice" and message.request_id is not None,
             )
             with tracing.span("send", message.trace, channel=conversation.channel):
                 await _put(channel, part, message)

@@ -45,6 +45,10 @@ class WorkerLease:
         start, end = self._unbroken
         return start <= moment and time.monotonic() < end
 
+    @property
+    def held_since(self) -> float:
+        return self._unbroken[0]
+
     async def renewed(self) -> None:
         while not self.unbroken_since(time.monotonic()):
             await asyncio.sleep(0.05)

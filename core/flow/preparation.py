@@ -32,8 +32,8 @@ async def _prompt(turn: RecordedTurn, channel: Channel | None) -> Prompt:
     text = "\n\n".join(part["text"] for part in parts if part["text"])
     if run.conversation.is_group:
         text = f"{' '.join((request.sender_name or request.sender).split())}: {text}"
-    if request.quote:
-        text = "".join(f"> {line}\n" for line in request.quote.splitlines()) + f"\n{text}"
+    if quoted := [line for part in parts for line in part["quote"].splitlines()]:
+        text = "".join(f"> {line}\n" for line in quoted) + f"\n{text}"
     files = [file for part in parts for file in part["files"]]
     if not (files and channel):
         return Prompt(text)

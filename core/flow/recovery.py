@@ -87,6 +87,11 @@ def halt(ledger: Ledger, settings: Settings, request: Request, decision: Halt, b
     """Ends or holds a request, and tells the person why."""
     if decision.state not in MOVES[request.state]:
         ledger.move(request, "running")
+    successor = merging.successor(ledger, request) if decision.reason == "interrupted" else None
+    if decision.reason == "interrupted" and successor is None:
+        request.stop = None
+        ledger.move(request, "queued", "uninterrupted")
+        return
     failure = read_journal(ledger.journal(request), request.entries).failure
     record = steps.of(ledger, request)
     doubt = next(filter(is_unknown, record), None)
@@ -95,7 +100,7 @@ def halt(ledger: Ledger, settings: Settings, request: Request, decision: Halt, b
         decision,
         cause=failure.data["cause"] if failure else None,
         attempts=request.attempts,
-        doubt=doubt.label if doubt else "",
+        doubt=(doubt.label, doubt.arguments) if doubt else ("", {}),
         done=list(
             dict.fromkeys(step.label for step in _writes(record) if step.kind == "tool" and not _erred(step))
         ),
@@ -105,12 +110,17 @@ def halt(ledger: Ledger, settings: Settings, request: Request, decision: Halt, b
     log.info("request_halted", request_id=request.id, state=decision.state, reason=decision.reason)
     if decision.state == "held":
         telling.put_to_person(ledger, voice, request, _hold(request, doubt, text))
-    elif decision.reason == "interrupted":
-        merging.carry_forward(ledger, request, writes_done(request, record))
+    elif successor:
+        merging.carry_forward(ledger, request, successor, writes_done(request, record))
         if request.draft:
             telling.tell(ledger, request, text)
-    elif request.attempts or decision.reason != "deleted":
+    # Nothing is said to a message that was deleted unseen, and one notice covers a revoked sender's backlog.
+    elif not (decision.reason == "deleted" and not request.attempts) and not _follows_revoked(ledger, request):
         telling.tell(ledger, request, text)
+
+
+def _follows_revoked(ledger: Ledger, request: Request) -> bool:
+    return request.reason == "revoked" and request.frozen is None and ledger.conversation.unsent > 0
 
 
 def _hold(request: Request, doubt: Step | None, text: str) -> Awaiting:

@@ -156,13 +156,17 @@ class Worker:
                 await self._courier.deliver(parcel, lambda ledger: None)
 
     async def watch(self) -> None:
-        """Passes stops and answers on to running turns, with one query for all of them."""
+        """Passes stops and answers on to running turns, with one look for all of them."""
+        seen: object = None
         while True:
             await asyncio.sleep(WATCH_SECONDS)
             if self._attempts:
                 with contextlib.suppress(StoreDown):
-                    nudged = await self.database.aread(due.nudged, self.lease.name)
-                    pokes = [self._attempts[key].poke() for key in nudged if key in self._attempts]
+                    nudged, revisions = await self.database.aread(due.news, self.lease.name)
+                    # After a change of access or scope, or a lapse of the lease, any turn may have to end.
+                    present = revisions, self.lease.held_since
+                    keys, seen = nudged if present == seen else list(self._attempts), present
+                    pokes = [self._attempts[key].poke() for key in keys if key in self._attempts]
                     await asyncio.gather(*pokes, return_exceptions=True)
 
     async def shut_down(self) -> None:

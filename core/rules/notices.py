@@ -35,19 +35,32 @@ class Voice:
     def retry(self, decision: Retry, now: float) -> str:
         return self("retrying", cause=self.cause(decision.reason), wait=self.duration(decision.at - now))
 
-    def halt(self, decision: Halt, *, cause: str | None, attempts: int, doubt: str, done: Sequence[str]) -> str:
+    def halt(
+        self,
+        decision: Halt,
+        *,
+        cause: str | None,
+        attempts: int,
+        doubt: tuple[str, Mapping[str, Any]],
+        done: Sequence[str],
+    ) -> str:
         if decision.state == "failed":
             line = "budget_spent" if decision.reason == "budget_spent" else "failed"
             text = self(line, cause=self.cause(cause), attempts=attempts)
         else:
-            text = self(decision.reason, action=code(doubt))
-        return f"{text} {self('already_done', actions=', '.join(map(code, done)))}" if done else text
+            text = self(decision.reason, action=code(doubt[0]))
+        if done:
+            text += " " + self("already_done", actions=", ".join(map(code, done)))
+        return text + _block(doubt[1])
 
     def approval(self, label: str, arguments: Mapping[str, Any]) -> str:
-        shown = json.dumps(arguments, ensure_ascii=False, indent=2)
-        fence = _fence(shown, 3)
-        details = f"\n\n{fence}json\n{shown}\n{fence}" if arguments else ""
-        return self("approval", action=code(label), details=details)
+        return self("approval", action=code(label), details=_block(arguments))
+
+
+def _block(arguments: Mapping[str, Any]) -> str:
+    shown = json.dumps(arguments, ensure_ascii=False, indent=2)
+    fence = _fence(shown, 3)
+    return f"\n\n{fence}json\n{shown}\n{fence}" if arguments else ""
 
 
 def code(text: str) -> str:

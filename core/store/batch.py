@@ -101,7 +101,7 @@ class Batch:
         self._ledgers: dict[str, Ledger] = {}
         self.shared = Shared(Rows(connection), 0, directory)
 
-    def apply(self, *, ringing: bool) -> list[Any]:
+    def apply(self, *, ringing: bool, stamp: Callable[[Rows], None] | None) -> list[Any]:
         """Returns each change's result; a `NotFound` in place of it if its conversation does not exist."""
         self._lock()
         self._load()
@@ -126,6 +126,8 @@ class Batch:
             raise Rollback(errors)
         for ledger in self._ledgers.values():
             ledger.settle(ringing)
+        if stamp:
+            stamp(self.shared.rows)  # last, since the worker's heartbeat needs that row too
         self.shared.rows.flush(last=True)
         self._fill_histories()
         return results

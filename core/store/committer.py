@@ -7,6 +7,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
@@ -104,6 +105,7 @@ class Committer:
         in_doubt: tuple[Shared, list[Any]] | None = None
         failures = 0
         self._commits += 1
+        stamp = partial(leases.stamp, worker=self._worker, commit=self._commits) if self._worker else None
         while True:
             try:
                 with self._database.outages():
@@ -113,9 +115,7 @@ class Committer:
                     if in_doubt is None or leases.last_commit(connection, self._worker) != self._commits:
                         in_doubt = None
                         batch = Batch(connection, changes, self.directory)
-                        if self._worker:
-                            leases.stamp(batch.shared.rows, self._worker, self._commits)
-                        done = batch.shared, batch.apply(ringing=self._bell is not None)
+                        done = batch.shared, batch.apply(ringing=self._bell is not None, stamp=stamp)
                         in_doubt = done if self._worker else None
                 break
             except StoreDown as error:

@@ -55,7 +55,9 @@ class Database:
             raise StoreDown(f"the store at {self.name} has no free connection") from error
         except sa.exc.DBAPIError as error:
             damaged = type(error.orig) is sqlite3.DatabaseError
-            if damaged or error.connection_invalidated or isinstance(error, sa.exc.OperationalError):
+            too_large = str(getattr(error.orig, "sqlstate", "")).startswith("54")  # it would never succeed
+            passing = isinstance(error, sa.exc.OperationalError) and not too_large
+            if damaged or passing or error.connection_invalidated:
                 cause = str(error.orig).partition("\n")[0]
                 raise StoreDown(f"the store at {self.name} is not available: {cause}") from error
             raise

@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from config.settings import ASK_CHANNEL
 from core.store.dialects import among, clock
 from core.store.ledger import Ring
-from core.store.tables import conversations, leases
+from core.store.tables import conversations, leases, revisions
 from core.text import to_json
 
 MOST_RINGS = 1000
@@ -28,8 +28,11 @@ def abandoned(connection: sa.Connection, only: str | None) -> list[str]:
     return [conversation_id for conversation_id in found if only in (None, conversation_id)]
 
 
-def nudged(connection: sa.Connection, worker: str) -> list[str]:
-    return list(connection.scalars(sa.select(_c.id).where(_c.worker == worker, _c.nudged)))
+def news(connection: sa.Connection, worker: str) -> tuple[list[str], tuple[int, int]]:
+    """The worker's conversations that were nudged, and the revisions of the registry and of access."""
+    nudged = list(connection.scalars(sa.select(_c.id).where(_c.worker == worker, _c.nudged)))
+    registry, access = connection.execute(sa.select(revisions.c.registry, revisions.c.access)).one()
+    return nudged, (registry, access)
 
 
 def ring_due(connection: sa.Connection, busy_queues: list[str], only: str | None) -> list[Ring]:

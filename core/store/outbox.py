@@ -13,6 +13,13 @@ def undelivered(ledger: Ledger, request: Request) -> list[Outgoing]:
     return ledger.rows.query(Outgoing, failed)
 
 
+def is_unseen(ledger: Ledger, request: Request) -> bool:
+    """Whether the last thing said about the request has certainly not reached the chat."""
+    last = sa.select(outbox).filter_by(request_id=request.id).order_by(outbox.c.id.desc()).limit(1)
+    found = ledger.rows.query(Outgoing, last)
+    return any(message.state in ("pending", "failed") and message.doubt_since is None for message in found)
+
+
 def pause(ledger: Ledger, seconds: float, *, whole_channel: bool) -> None:
     """No worker calls this chat, or this channel, until the wait is over."""
     conversation, connection = ledger.conversation, ledger.rows.connection

@@ -49,6 +49,10 @@ class Conversation:
     refused: str | None = None  # the sender who was last told about a limit
     refused_at: float | None = None
 
+    def same_side(self, one: str, other: str) -> bool:
+        """Whether two requests are on the same side of the last /new."""
+        return (one > self.fresh_after) == (other > self.fresh_after)
+
     @classmethod
     def of(cls, channel: str, chat: str, thread: str = "", is_group: bool = False) -> "Conversation":
         return cls(digest(channel, chat, thread), channel, chat, thread, is_group)
@@ -60,6 +64,7 @@ class Joined(TypedDict):
     id: str
     text: str
     files: list[Json]
+    quote: str
     step: NotRequired[str]  # the step at which it steered the running turn
     done: NotRequired[list[str]]  # the writes that it had made when it was interrupted
 

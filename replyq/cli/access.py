@@ -33,20 +33,23 @@ def list_people(settings: "Settings", as_json: bool) -> None:
     print_table(("state", "code", "channel", "sender", "since", "name"), rows, empty=empty)
 
 
-@pair.command()
-@click.argument("code")
+@pair.command(context_settings={"ignore_unknown_options": True})
+@click.argument("who", metavar="CODE | CHANNEL SENDER", nargs=-1, required=True)
 @json_option
 @configured
-def accept(settings: "Settings", code: str, as_json: bool) -> None:
-    """Let in the person who was given this code."""
+def accept(settings: "Settings", who: tuple[str, ...], as_json: bool) -> None:
+    """Let in the person who was given this code, or a sender by id."""
     from core.store import people
     from core.store.migrations import open_store
 
-    person = open_store(settings).write(people.accept, code)
+    if len(who) == 1:
+        person = open_store(settings).write(people.accept, who[0])
+    else:
+        person = open_store(settings).write(people.set_access, *_channel_and_sender(settings, who), "paired")
     if as_json:
         print_json(person)
     else:
-        click.echo(printable(f"{person.name} ({person.sender}) may now use {person.channel}."))
+        click.echo(printable(f"{person.name or person.sender} may now use {person.channel}."))
 
 
 @pair.command(context_settings={"ignore_unknown_options": True})
@@ -55,21 +58,25 @@ def accept(settings: "Settings", code: str, as_json: bool) -> None:
 @configured
 def revoke(settings: "Settings", who: tuple[str, ...], as_json: bool) -> None:
     """Shut a person out, even one in `allow`. Their open requests stop."""
-    from config.settings import API_CHANNEL
     from core.store import people
     from core.store.migrations import open_store
 
-    *named, sender = who
-    channels = named or list(settings.channels)
-    if len(channels) != 1 or channels[0] not in (*settings.channels, API_CHANNEL):
-        raise click.ClickException(
-            f"give a channel ({', '.join([*settings.channels, API_CHANNEL])}), then the sender"
-        )
-    person = open_store(settings).write(people.set_access, channels[0], sender, "revoked")
+    person = open_store(settings).write(people.set_access, *_channel_and_sender(settings, who), "revoked")
     if as_json:
         print_json(person)
     else:
         click.echo(f"{person.sender} may no longer use {person.channel}.")
+
+
+def _channel_and_sender(settings: "Settings", who: tuple[str, ...]) -> tuple[str, str]:
+    """The channel may be left out if there is only one."""
+    from config.settings import API_CHANNEL
+
+    *named, sender = who
+    channels, known = named or list(settings.channels), [*settings.channels, API_CHANNEL]
+    if len(channels) != 1 or channels[0] not in known:
+        raise click.ClickException(f"give a channel ({', '.join(known)}), then the sender")
+    return channels[0], sender
 
 
 @click.group()

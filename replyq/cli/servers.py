@@ -42,7 +42,7 @@ def gateway(settings: "Settings") -> None:
     from tasks.bell import Bell
 
     with bind(settings.server) as listener:
-        bell = Bell(make_app(settings)) if settings.broker_url else None
+        bell = Bell(make_app(settings), settings.queues) if settings.broker_url else None
         # No sign-in link: this output is usually collected as a log.
         address = f"http://{settings.server.host}:{settings.server.port}/"
         serve(_gateway(Intake(settings, open_store(settings), bell), address), listener)
@@ -68,7 +68,7 @@ def worker(settings: "Settings", concurrency: int | None, queues: tuple[str, ...
     from config.broker import TURNS, queue_name
     from tasks.roles import ALOOF, node_name, standalone_app
 
-    known = {TURNS, *(agent.queue for agent in settings.agents.values())}
+    known = {TURNS, *settings.queues}
     if unknown := set(queues) - known:
         raise click.ClickException(
             f"no agent has the queue {unknown.pop()!r}; there are {', '.join(sorted(known))}"

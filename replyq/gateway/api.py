@@ -13,7 +13,7 @@ from core.channels.protocol import Message
 from core.flow import controls
 from core.flow.operating import Control, Operator
 from core.rules.states import State
-from core.store import requests
+from core.store import requests, search
 from core.store.requests import Filter
 from core.text import storable
 from replyq import views
@@ -111,9 +111,9 @@ async def post_message(gateway: Gateway, body: NewMessage) -> Accepted:
 
 @router.get("/requests")
 async def list_requests(gateway: Gateway, query: Annotated[Listing, Query()]) -> RequestPage:
-    """Newest first."""
-    found = await gateway.database.aread(requests.page, query.as_filter(), query.limit + 1, query.cursor)
-    return views.page(found, query.limit)
+    """Newest first. With `sender`, `reason` or `channel`, a page can be short: follow the cursor."""
+    results = await gateway.database.aread(search.scan, query.as_filter(), [], query.limit, query.cursor)
+    return RequestPage(items=[views.summary(one) for one in results.found], next_cursor=results.before)
 
 
 @router.post("/requests/retry")

@@ -75,7 +75,7 @@ class TelegramChannel(Channel):
     async def send(self, part: Part) -> str:
         message = _address(part.chat, part.thread) | _body(part)
         reply: dict[str, Any] = {}
-        if part.group and part.reply_to:
+        if (part.group or part.notice) and part.reply_to:
             reply["reply_parameters"] = {"message_id": int(part.reply_to), "allow_sending_without_reply": True}
         try:
             sent = await self._api.call("sendMessage", **message, **reply)
