@@ -30,16 +30,18 @@ from tests.harness.deployment import forks
 @click.option(
     "--every-commit", is_flag=True, help="Instead, a kill at every commit and outside call of five turns."
 )
-def main(every_commit, **options):
+@click.option("--logs", type=click.Path(path_type=Path), help="A new folder in which to keep every log.")
+def main(every_commit, logs, **options):
     """Runs replyq under faults, and checks from outside that it kept its promises."""
     forks.set_forkserver_preload(["tests.campaign.preload"])
-    folder = Path(tempfile.mkdtemp(prefix="replyq-campaign-"))
+    folder = logs.absolute() if logs else Path(tempfile.mkdtemp(prefix="replyq-campaign-"))
     click.echo(f"The logs are in {folder}, and stay there if the run fails.", err=True)
     report = sweep(folder) if every_commit else campaign(folder, **options)
     click.echo(report)
     if report.failed:
         raise SystemExit(1)
-    shutil.rmtree(folder)
+    if not logs:
+        shutil.rmtree(folder)
 
 
 if __name__ == "__main__":

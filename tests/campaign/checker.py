@@ -127,9 +127,9 @@ class Chat:
         crowded = len(history) == HISTORY_TURNS and self.may_be_passed(self.record.messages[history[0]])
         if before.number not in history and not (crowded or self.may_be_passed(message)):
             yield "out of order", f"{message.text} was answered without {before.text} in sight"
-        if message.changed_at and message.changed_at < self.answering_call(before).at:
-            if message.said.deleted or self.answering_call(message).version < message.version:
-                yield "outdated text used", f"{message.text} was changed while it was still in line"
+        in_line = message.changed_at and message.changed_at < self.answering_call(before).at
+        if in_line and (message.said.deleted or self.answering_call(message).version < message.version):
+            yield "outdated text used", f"{message.text} was changed while it was still in line"
 
     def answering_call(self, message):
         return next(call for call in message.calls if call.number == self.outcomes[message].parts[0][1])
@@ -139,12 +139,13 @@ class Chat:
             yield "repeated writes", f"ran its write {len(message.writes)} times"
         if message.kind in WRITING and outcome.parts and not (message.writes or message.denied):
             yield "lost", "was answered as done, but its write never ran"
-        if message.writes and message.kind in ("approval", "planner"):
-            if not any(label == "Approve" and at < message.writes[0] for label, at in message.presses):
-                yield "forbidden writes", "ran its write unapproved"
-        if message.writes and message.said.deleted and message.changed_at:
-            if message.changed_at < message.calls[0].at:
-                yield "forbidden writes", "ran its write after it was deleted"
+        if not message.writes:
+            return
+        approved = any(label == "Approve" and at < message.writes[0] for label, at in message.presses)
+        if message.kind in ("approval", "planner") and not approved:
+            yield "forbidden writes", "ran its write unapproved"
+        if message.said.deleted and message.changed_at and message.changed_at < message.calls[0].at:
+            yield "forbidden writes", "ran its write after it was deleted"
 
     def repeats(self, message, outcome):
         if len({part[1] for part in outcome.parts}) > 1:

@@ -1,14 +1,15 @@
 """Runs inside a replyq process, and kills it at a chosen point: before or after a commit or an outside call."""
 
-import itertools
+import json
 import os
 import signal
 import threading
+from collections import Counter
 from functools import wraps
 from pathlib import Path
 
-# In the deployment's folder. The first holds the number of a point; the second gets its description.
-ARMED, TRIPPED = "armed", "tripped"
+# In the deployment's folder. The first names a chat and a point in its turn; the second lists those passed.
+ARMED, PASSED = "armed.json", "passed.txt"
 
 
 def install():
@@ -18,35 +19,51 @@ def install():
 
     from core.store.batch import Batch
 
-    armed, points, local = Path(ARMED), itertools.count(1), threading.local()
+    counts, local = Counter(), threading.local()
 
-    def point(what):
-        if armed.exists() and next(points) == int(armed.read_text()):
-            Path(TRIPPED).write_text(what)
-            os.kill(os.getpid(), signal.SIGKILL)
+    def point(what, chats=None):
+        try:
+            chat, fatal = json.loads(Path(ARMED).read_text())
+        except FileNotFoundError:
+            return
+        if chats is None or chat in chats:
+            counts[chat, what] += 1
+            with Path(PASSED).open("a") as passed:
+                print(name := f"{what} {counts[chat, what]}", file=passed)
+            if name == fatal:
+                os.kill(os.getpid(), signal.SIGKILL)
 
     def apply(batch, *, plain=Batch.apply, **options):
-        local.changing = True  # heartbeats and counters commit too, but by the clock
-        return plain(batch, **options)
+        results = plain(batch, **options)
+        local.chats = {ledger.conversation.chat for ledger in batch._ledgers.values()}
+        return results
 
     def commit(connection, plain=sqlalchemy.Connection.commit):
-        if not vars(local).pop("changing", False):
-            return plain(connection)
-        point("before a commit")
+        chats = vars(local).pop("chats", ())  # heartbeats and counters commit too, but for no chat
+        point("before commit", chats)
         plain(connection)
-        return point("after a commit")
+        point("after commit", chats)
 
-    def around(call, url_of):
+    def around(call, name_of):
         @wraps(call)
         async def wired(*arguments, **options):
-            name = str(url_of(*arguments)).rpartition("/")[2]
-            point(f"before {name}")
+            name = name_of(*arguments)
+            point(f"before {name}", None if name else ())
             response = await call(*arguments, **options)
-            point(f"after {name}")
+            point(f"after {name}", None if name else ())
             return response
 
         return wired
 
     Batch.apply, sqlalchemy.Connection.commit = apply, commit
-    aiohttp.ClientSession._request = around(aiohttp.ClientSession._request, lambda _, method, url: url)
-    httpx2.AsyncClient.send = around(httpx2.AsyncClient.send, lambda _, request: request.url)
+    aiohttp.ClientSession._request = around(aiohttp.ClientSession._request, _method_called)
+    httpx2.AsyncClient.send = around(httpx2.AsyncClient.send, _tool_called)
+
+
+def _method_called(session, method, url):
+    return str(url).rpartition("/")[2]
+
+
+def _tool_called(client, request):
+    """The model's calls pass here too, on their way to aiohttp."""
+    return json.loads(request.content or "{}").get("params", {}).get("name")

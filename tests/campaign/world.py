@@ -36,10 +36,11 @@ DESKS = {
 class World(contextlib.ExitStack):
     """Enter it, and it serves `app`, whose gateways will listen on `ports`."""
 
-    def __init__(self, app, ports, desks, *, pauses=lambda message: 0, write_seconds=0, doubled=0):
+    def __init__(self, app, ports, desks, *, pauses=lambda message: 0, write_seconds=0, doubled=0, clicks=2):
         super().__init__()
         self.record = Record()
         self.frozen_workers = 0
+        self.clicks = clicks
         self.people = {}  # by desk and chat
         self.model = self.enter_context(Model(self.record, pauses))
         tools = self.enter_context(Tools(app.folder / "tools", self.record, write_seconds).over_http())
@@ -112,7 +113,7 @@ class World(contextlib.ExitStack):
             label = "It happened" if message.writes else "Run it again"
         if message:
             message.presses.append((label, time.time()))
-        for _ in range(2):
+        for _ in range(self.clicks):
             platform.press(self.people[desk, posted.chat], posted, label)
 
 
