@@ -45,7 +45,7 @@ async def prune(rig: Rig) -> Figures:
             database.write(leases.hold, "prune", "job", "bench", 86400, {})  # so that beat leaves it to us
             with database.connect() as connection:
                 known = connection.exec_driver_sql("SELECT chat::int, turns FROM conversations")
-                turns = Counter(dict(known.tuples().all()))
+                turns = Counter({row.chat: row.turns for row in known})
                 connection.exec_driver_sql("CHECKPOINT")
         chats = list(turns)
         async with rig.chatting(database_url=url, turns=turns) as (world, running):

@@ -7,7 +7,7 @@ from core.store.dialects import among
 from core.store.ledger import Ledger
 from core.store.records import Conversation, Outgoing, Spend
 from core.store.rows import Rows
-from core.store.schedules import schedules
+from core.store.schedules import remove, schedules
 from core.store.tables import conversations, outbox, people, receipts, requests, revisions, spend
 from core.text import to_json
 
@@ -53,6 +53,8 @@ def erase(ledger: Ledger, sender: str | None) -> int:
     if sender:
         _unquote(connection, conversation.id, sender)
     _blank_receipts(connection, conversation.id, sender)
+    # The turn that is about to be fenced may have made one since the caller removed them.
+    remove(connection, conversation_id=conversation.id, **({"sender": sender} if sender else {}))
     gone = set(connection.scalars(requests.delete().where(*theirs).returning(_r.id)))
     if not (sender and connection.scalar(sa.select(sa.exists().where(here)))):
         connection.execute(outbox.delete().filter_by(conversation_id=conversation.id))

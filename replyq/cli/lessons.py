@@ -1,5 +1,6 @@
 """`replyq lessons`: what has been learnt, from what evidence, and an operator's say in it."""
 
+import gc
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -43,6 +44,7 @@ def import_events(settings: "Settings", file: BinaryIO, as_json: bool) -> None:
 
     if len(content := file.read(LARGEST_IMPORT + 1)) > LARGEST_IMPORT:
         raise ReplyqError(f"{file.name}: it is over {LARGEST_IMPORT:,} bytes; import it in parts")
+    gc.disable()  # it would walk the growing heap of events again and again, for a quarter of the time
     try:
         events = parse(content)
     except ReplyqError as error:

@@ -1,6 +1,5 @@
 """`replyq prune`, `dispose` and `forget`: what is deleted, and when."""
 
-import asyncio
 import sys
 from typing import TYPE_CHECKING
 
@@ -45,6 +44,8 @@ def dispose(
     settings: "Settings", request_ids: tuple[str, ...], older_than: float | None, as_json: bool
 ) -> None:
     """Release high-risk records (they ran a write, or were held) to the ordinary limits."""
+    import asyncio
+
     from core.flow import pruning
     from core.flow.operating import Operator
 
@@ -84,6 +85,8 @@ def forget(
     as_json: bool,
 ) -> None:
     """Erase a person or a conversation: also what is open, held or high-risk."""
+    import asyncio
+
     from core.flow.forgetting import Forgotten, forget_conversation, forget_person
 
     if bool(sender) == bool(conversation):

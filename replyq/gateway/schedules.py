@@ -1,7 +1,7 @@
 """`/v1/schedules`: messages for later."""
 
 from fastapi import APIRouter, Depends
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from config.base import Name
 from config.schedules import ScheduleSettings
@@ -18,6 +18,8 @@ router = APIRouter(
 
 
 class NewSchedule(ScheduleSettings):
+    model_config = ConfigDict(defer_build=False)  # FastAPI warns of a body that is built late
+
     id: Name | None = Field(None, description="With it, posting the same schedule again adds nothing.")
 
 

@@ -20,7 +20,7 @@ def test_a_tool_failure_in_two_runs_becomes_a_lesson_in_the_third_runs_prompt(
     deploy, model, server, database_url
 ):
     agents = {"assistant": model.settings(tools=["ops"])}
-    app = deploy(agents=agents, tools={"ops": server.settings()}, retention={"completed_days": 0})
+    app = deploy(agents=agents, tools={"ops": server.settings()})
     app.start()
     server.fail("lookup")
     secret = call("lookup", key="Ann's secret")
@@ -35,7 +35,8 @@ def test_a_tool_failure_in_two_runs_becomes_a_lesson_in_the_third_runs_prompt(
     told = ["lookup(key) failed with tool_error" in request.system for request in model.requests]
     assert told == [False] * 5 + [True] * 2
 
-    assert app.cli("prune").code == 0
+    assert app.cli("prune", env={"REPLYQ_RETENTION__COMPLETED_DAYS": "0"}).code == 0
+    assert app.sql("SELECT * FROM steps") == []
     (lesson,) = app.api.get("/v1/lessons").json()["items"]
     assert (lesson["status"], lesson["fingerprint"]) == ("verified", "default|lookup|tool_error")
     assert lesson["lesson_id"] in str(third["events"])

@@ -110,6 +110,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(text):
         ("7", "valid dictionary"),
         (json.dumps(guard(type="guess")), "type: must be failure_observed"),
         (json.dumps(guard(run_id=None)), "run_id"),
+        (json.dumps(guard(occurred_at="20260304")), "occurred_at"),
         (json.dumps(guard(occurred_at="03/04/2026")), "occurred_at"),
         (json.dumps(guard(occurred_at="0001-01-01T00:00+05:00")), "occurred_at"),
         (json.dumps(failure("a", rule="a\0b")), "actual_rule: must not hold a NUL"),

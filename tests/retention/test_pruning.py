@@ -9,7 +9,7 @@ import pytest
 from config.settings import Settings
 from core.flow import controls, pruning
 from core.flow.intake import Intake
-from core.store import retention
+from core.store import leases, retention
 from core.store.migrations import open_store
 from tests.fakes.model import Error, Hang
 from tests.harness.waiting import until
@@ -54,6 +54,7 @@ def test_a_dry_run_counts_by_reason_and_a_prune_deletes_just_that(
 ):
     monkeypatch.setattr(pruning, "BATCH", 2)
     app = deploy(agents={"assistant": model.settings()})
+    store(app)[1].write(leases.hold, pruning.JOB, "job", "this test", 3600, {})  # keeps beat out of it
     app.start()
     model.rule = lambda request: {"failed": Error(400), "running": Hang()}.get(request.text)
     ids = {text: app.send(text, text) for text in ("old", "also", "too", "big", "risky", "young", "failed")}

@@ -20,22 +20,30 @@ def make_due(app, seconds_ago=0):
     app.sql("UPDATE schedules SET due_at = :at WHERE due_at IS NOT NULL", at=time.time() - seconds_ago)
 
 
+def tick_prunes_often():
+    from tasks.application import SCHEDULE
+
+    SCHEDULE["replyq.prune"] = 0.2
+
+
 def test_two_beats_run_and_one_stops(deploy_scaled):
-    app = deploy_scaled(retention={"completed_days": 0})
-    app.start_scaled(workers=2)
-    other_beat = app.start("beat")
+    app = deploy_scaled(retention={"completed_days": 0, "interval": 0.1})
+    app.start("gateway")
+    beats = [app.start("beat", prepare=tick_prunes_often) for _ in range(2)]
+    for _ in range(2):
+        app.start("worker")
     for number in range(20):
         assert schedule(app, conversation=f"once {number}", at=time.time()).status_code == 201
-    schedule(app, cron="* * * * * *", id="pulse")
-    until(lambda: len(app.requests(conversation="chat")) >= 2)
-    until(lambda: len(app.requests(state="answered", limit=99)) >= 22)
-    prunes = [app.spawn("prune", "--json") for _ in range(2)]
-    pruned = sum(line["records"] for prune in prunes for line in prune.wait().json["reasons"])
-    assert pruned == len(app.sql("SELECT 1 FROM requests WHERE pruned_at IS NOT NULL")) >= 22
+    schedule(app, cron="* * * * * *")
 
-    other_beat.kill()
-    so_far = len(app.requests(conversation="chat"))
-    until(lambda: len(app.requests(conversation="chat")) > so_far)
+    def pruned():
+        return len(app.sql("SELECT 1 FROM requests WHERE state = 'answered' AND pruned_at IS NOT NULL"))
+
+    until(lambda: pruned() >= 22, why=app.logs)
+    beats[0].kill()
+    so_far = len(app.sql("SELECT 1 FROM requests"))
+    until(lambda: pruned() > so_far, why=app.logs)
+    assert "Traceback" not in app.logs()
     fired = app.sql("SELECT chat, created_at FROM requests JOIN conversations c ON c.id = conversation_id")
     seconds = [int(at) for chat, at in fired if chat == "chat"]
     assert len(set(seconds)) == len(seconds)

@@ -25,6 +25,7 @@ Text = Annotated[str, StringConstraints(min_length=1, max_length=4000, pattern=r
 References = Annotated[list[Text], Field(max_length=100)]
 
 _COLUMNS = {"event_id", "lesson_id", "type", "run_id", "occurred_at"}
+_EARLIEST, _LATEST = (datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (2000, 2200))
 _GAP = re.compile(r"[\s,]*")
 
 
@@ -110,8 +111,8 @@ def checked(value: Any, place: str) -> Event:
         elif problem["type"] == "string_pattern_mismatch":
             advice = "must not hold a NUL character"
         raise ReplyqError(": ".join(filter(None, (place, key, advice)))) from None
-    if not 0 <= event.at < 2**33:
-        raise ReplyqError(f"{place}: occurred_at: must be between the years 1970 and 2200")
+    if not _EARLIEST <= event.at < _LATEST:  # 20260131 would be read as Unix seconds
+        raise ReplyqError(f"{place}: occurred_at: must be like 2026-01-31, and between the years 2000 and 2200")
     return event
 
 

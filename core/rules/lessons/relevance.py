@@ -3,9 +3,10 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from hashlib import blake2b
+from itertools import chain
 
 from core.rules.lessons.evaluator import Lesson
 
@@ -16,7 +17,8 @@ HEADING = "Lessons from earlier runs in this project:"
 
 # Thai, kana, Han and Hangul put no space between words, or between a word and its particles.
 _UNSPACED = "\u0e01-\u0e4e\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7a3\U00020000-\U0003ffff"
-_WORD = re.compile(rf"([{_UNSPACED}]+)|([^\W_{_UNSPACED}]+)")
+_IS_UNSPACED = re.compile(f"[{_UNSPACED}]")
+_PIECE = re.compile(rf"[{_UNSPACED}]{{1,40}}|[^\W_{_UNSPACED}]{{1,40}}")
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _ENDING = re.compile(r"(?<=[a-z]{3})(ing|ed|es|e|(?<!s)s)$")
 _FILLERS = frozenset({
@@ -26,38 +28,37 @@ _FILLERS = frozenset({
 })  # fmt: skip
 
 
-def words(text: str) -> Iterator[str]:
+def _terms(project: str, text: str) -> list[str]:
+    pieces = _PIECE.findall(unicodedata.normalize("NFKC", text))
+    return list(dict.fromkeys(chain.from_iterable(_terms_in(project, piece) for piece in pieces)))
+
+
+@lru_cache(maxsize=30_000)
+def _terms_in(project: str, piece: str) -> tuple[str, ...]:
     """Unspaced scripts give each pair of neighbouring characters, so that no dictionary is needed."""
-    text = unicodedata.normalize("NFKC", text)
-    for run, word in _WORD.findall(text):
-        if run:
-            yield from (run[start : start + 2] for start in range(max(len(run) - 1, 1)))
-        else:
-            yield from _stems(word)
+    if _IS_UNSPACED.match(piece):
+        words = [piece[start : start + 2] for start in range(max(len(piece) - 1, 1))]
+    else:
+        forms = dict.fromkeys(form.casefold() for form in (piece, *_HUMP.split(piece)))
+        words = [_ENDING.sub("", form) for form in forms if form not in _FILLERS]
+    return tuple(term(project, word) for word in words)
 
 
-@lru_cache(maxsize=20_000)
-def _stems(word: str) -> tuple[str, ...]:
-    forms = dict.fromkeys(form.casefold() for form in (word, *_HUMP.split(word)))
-    return tuple(_ENDING.sub("", form) for form in forms if form not in _FILLERS)
-
-
-@lru_cache(maxsize=20_000)
 def term(project: str, word: str = "") -> str:
     """A word of one project, in a form that no search syntax can misread. Each lesson also has the word ""."""
     return "t" + blake2b(f"{project}\0{word}".encode(errors="replace"), digest_size=7).hexdigest()
 
 
 def terms_of(lesson: Lesson) -> list[str]:
-    text = f"{lesson.rule} {lesson.fingerprint.removeprefix(f'{lesson.project}|')} {lesson.tool or ''}"
-    return [term(lesson.project, word) for word in dict.fromkeys(words(text))]
+    subject = lesson.fingerprint.removeprefix(f"{lesson.project}|")
+    return _terms(lesson.project, f"{lesson.rule} {subject} {lesson.tool or ''}")
 
 
 def query_terms(project: str, text: str) -> list[str]:
     """A long message tends to say what it wants at its start or its end."""
     if len(text) > LONGEST_QUERY:
         text = f"{text[: LONGEST_QUERY // 2]} {text[-LONGEST_QUERY // 2 :]}"
-    return [term(project, word) for word in dict.fromkeys(words(text))]
+    return _terms(project, text)
 
 
 def best(matches: Mapping[int, Sequence[str]], spread: Mapping[str, int], lessons: int) -> list[int]:

@@ -50,9 +50,10 @@ def empty(connection: sa.Connection) -> None:
         connection.exec_driver_sql(statement)
 
 
-def change(connection: sa.Connection, leaving: Sequence[Lesson], entering: Sequence[Lesson]) -> int:
-    """Returns by how much the sum of the terms' counts has changed."""
-    counts: Counter[str] = Counter()
+def change(
+    connection: sa.Connection, leaving: Sequence[Lesson], entering: Sequence[Lesson], counts: Counter[str]
+) -> None:
+    """Notes in `counts` how the terms' spread has changed, for `add_counts`."""
     rows = {}
     for lesson in entering:
         terms = terms_of(lesson)
@@ -64,9 +65,11 @@ def change(connection: sa.Connection, leaving: Sequence[Lesson], entering: Seque
         connection.execute(entries.delete().where(entries.c.rowid.in_([lesson.number for lesson in leaving])))
     if rows:
         connection.execute(sa.text(_ADD[connection.dialect.name]), {"rows": to_json(rows)})
-    if changed := [{"term": name, "lessons": count} for name, count in counts.items() if count]:
+
+
+def add_counts(connection: sa.Connection, counts: Counter[str]) -> None:
+    if changed := [{"term": name, "lessons": counts[name]} for name in sorted(counts) if counts[name]]:
         flush(connection, [("add", spreads, changed)])
-    return counts.total()
 
 
 def spread_of(connection: sa.Connection, terms: Sequence[str]) -> dict[str, int]:

@@ -4,13 +4,14 @@ So the log's order is the order in which events were evaluated, however many pro
 gives the same lessons.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 
 import sqlalchemy as sa
 
+from core.errors import Refused
 from core.rules.lessons.evaluator import OPEN, RETRIEVABLE, Evaluator, Event, Lesson, Vote, vote_of
 from core.rules.lessons.runs import events_of
 from core.store.batch import PLANNER_SETTINGS
@@ -18,13 +19,14 @@ from core.store.database import Database
 from core.store.dialects import among
 from core.store.flush import Write, flush
 from core.store.lessons import index, reports
-from core.store.lessons.integrity import glance, seal, sealed, watching
+from core.store.lessons.integrity import Damaged, glance, seal, sealed, watching
 from core.store.lessons.tables import PROJECTION, Head, events, heads, lessons
 from core.store.tables import revisions
 from core.text import to_json
 
 CHUNK = 5000
 REPORTS_AT_ONCE = 500
+MOST_UNSAVED_TERMS = 100_000
 _LOCK = 0x6C6573736F6E
 
 _KNOWN_IDS = sa.select(events.c.id).where(among(events.c.id))
@@ -42,6 +44,7 @@ class Projection:
         self._evaluator = evaluator
         self._head = Head(evaluator.version)
         self._announce = False
+        self._counts: Counter[str] = Counter()  # changes to the number of lessons with each term
 
     def open(self) -> None:
         head = glance(self.connection)
@@ -50,6 +53,7 @@ class Projection:
             self.rebuild()
 
     def close(self) -> None:
+        self._save_counts()
         if self._head.seq:
             self.connection.execute(heads.delete())
             self.connection.execute(heads.insert(), vars(self._head))
@@ -58,7 +62,9 @@ class Projection:
 
     def append(self, incoming: Sequence[Event]) -> int:
         """Returns how many were new."""
-        return sum(self._append(incoming[start : start + CHUNK]) for start in range(0, len(incoming), CHUNK))
+        # Only the order within a lesson matters. Together, its events cost one write of its row.
+        ordered = [event for its_events in _by_lesson(incoming).values() for event in its_events]
+        return sum(self._append(ordered[start : start + CHUNK]) for start in range(0, len(ordered), CHUNK))
 
     def take_reports(self) -> bool:
         """Turns the oldest reports of runs into events. Returns whether more may be waiting."""
@@ -148,9 +154,16 @@ class Projection:
                 leaving += [was] if was else []
                 entering += [new] if new.status in RETRIEVABLE else []
         flush(self.connection, [write for write in (inserts, updates) if write[2]])
-        head.postings += index.change(self.connection, leaving, entering)
+        index.change(self.connection, leaving, entering, self._counts)
+        if len(self._counts) > MOST_UNSAVED_TERMS:
+            self._save_counts()
         head.retrievable += len(entering) - len(leaving)
         self._announce |= bool(leaving or entering)
+
+    def _save_counts(self) -> None:
+        index.add_counts(self.connection, self._counts)
+        self._head.postings += self._counts.total()
+        self._counts.clear()
 
     def _events(self, query: sa.Executable, ids: Iterable[str] = ()) -> list[Event]:
         return [Event(*row) for row in self.connection.execute(query, {"ids": to_json(list(ids))}).all()]
@@ -187,10 +200,15 @@ def writing(database: Database, evaluator: Evaluator, patience: float = 0) -> It
 
 
 def rebuild(database: Database, evaluator: Evaluator) -> None:
-    with locked(database) as connection:
-        projection = Projection(connection, evaluator)
-        projection.rebuild()
-        projection.close()
+    try:
+        with locked(database) as connection, watching():
+            projection = Projection(connection, evaluator)
+            projection.rebuild()
+            projection.close()
+    except Damaged as damage:
+        raise Refused(
+            f"the log itself is damaged: {damage.fault}; restore lesson_events from a backup"
+        ) from None
 
 
 def condemn(connection: sa.Connection, fault: str) -> None:
