@@ -23,6 +23,7 @@ def celery_settings(settings: Settings) -> dict[str, Any]:
         "broker_connection_retry_on_startup": True,
         "worker_pool": "threads",
         "worker_concurrency": settings.worker.concurrency,
+        "worker_prefetch_multiplier": 1,
         "worker_hijack_root_logger": False,
         "worker_redirect_stdouts": False,
         "worker_cancel_long_running_tasks_on_connection_loss": False,
@@ -32,13 +33,11 @@ def celery_settings(settings: Settings) -> dict[str, Any]:
         return common | {
             "broker_url": "memory://localhost/",
             "broker_transport_options": {"polling_interval": 0.01},
-            "worker_prefetch_multiplier": 1,
             "worker_enable_remote_control": False,
         }
     return common | {
         "broker_url": settings.broker_url.get_secret_value(),
         # Without timeouts, publishing to a frozen Redis never returns.
         "broker_transport_options": {"socket_timeout": 2, "socket_connect_timeout": 2, "max_retries": 0},
-        "worker_disable_prefetch": True,
-        "worker_send_task_events": True,  # for Flower; and without them each refill of a full worker stalls
+        "worker_send_task_events": True,  # for Flower
     }

@@ -13,26 +13,26 @@ from tasks.runtime import Runtime
 
 
 @shared_task(name="replyq.answer")
-def answer(conversation_id: str, queue: str) -> None:
+def answer(queue: str, conversation_ids: list[str]) -> None:
     runtime = Runtime.current
-    runtime.call(runtime.worker.answer(conversation_id, queue))
+    runtime.call(runtime.worker.answer(queue, conversation_ids))
 
 
 @shared_task(name="replyq.recover")
-def recover(conversation_id: str, queue: str, request_id: str) -> None:
+def recover(queue: str, conversation_ids: list[str], request_id: str) -> None:
     """Runs when a request starts to wait, and when its wait is over."""
-    answer.run(conversation_id, queue)
+    answer.run(queue, conversation_ids)
     runtime = Runtime.current
-    if wait := runtime.call(runtime.worker.wait_of(conversation_id, request_id)):
+    if wait := runtime.call(runtime.worker.wait_of(conversation_ids[0], request_id)):
         # Unlike `self.retry`, this publishes nothing: the due time stays in the store, and the sweep rings.
         reason, seconds = wait
         raise Retry(reason, when=datetime.now(UTC) + timedelta(seconds=seconds))
 
 
 @shared_task(name="replyq.deliver")
-def deliver(conversation_id: str) -> None:
+def deliver(queue: str, conversation_ids: list[str]) -> None:
     runtime = Runtime.current
-    runtime.call(runtime.worker.deliver(conversation_id))
+    runtime.call(runtime.worker.deliver(conversation_ids))
 
 
 @shared_task(name="replyq.sweep")

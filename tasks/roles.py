@@ -20,6 +20,7 @@ from core.store.database import Database
 from core.store.migrations import open_store
 from tasks.application import make_app
 from tasks.runtime import Runtime
+from tasks.slots import Slots
 
 UPKEEP_THREADS = 8
 # Neither helps workers that share nothing but the store, and both cost messages.
@@ -46,7 +47,10 @@ def standalone_app(settings: Settings) -> Celery:
             super().__init__(worker, **options)
             queues = [name.removeprefix(queue_name("")) for name in app.amqp.queues.consume_from]
             try:
-                self.runtime = Runtime(app, settings, open_store(settings), queues)
+                slots = settings.worker.model_copy(update={"concurrency": worker.concurrency})
+                self.runtime = Runtime(
+                    app, settings.model_copy(update={"worker": slots}), open_store(settings), queues
+                )
             except ReplyqError as error:
                 raise SystemExit(f"Error: {error}") from None
             signals.worker_shutting_down.connect(lambda **_: self.runtime.begin_stop(), weak=False)
@@ -58,6 +62,7 @@ def standalone_app(settings: Settings) -> Celery:
             self.runtime.begin_stop().result()
 
     app.steps["worker"].add(Engine)
+    app.steps["consumer"].add(Slots)
     return app
 
 
@@ -86,6 +91,7 @@ def embedded(settings: Settings, database: Database, only: str | None = None) ->
     app.set_default()
     queues = settings.queues
     runtime = Runtime(app, settings, database, queues, only)
+    app.steps["consumer"].add(Slots)
     _consume(app, "worker", queues, concurrency=settings.worker.concurrency)
     _consume_upkeep(settings)
     beat = Service(app, scheduler_cls=app.conf.beat_scheduler)
@@ -101,9 +107,7 @@ def embedded(settings: Settings, database: Database, only: str | None = None) ->
 
 def _consume_upkeep(settings: Settings) -> None:
     """A consumer and threads of its own, so that full turn slots never delay the sweep or a notice."""
-    app = make_app(settings)
-    app.conf.worker_disable_prefetch = False  # it would count the turns, which Celery keeps per process
-    _consume(app, UPKEEP, [UPKEEP], concurrency=UPKEEP_THREADS, prefetch_multiplier=1, use_eventloop=False)
+    _consume(make_app(settings), UPKEEP, [UPKEEP], concurrency=UPKEEP_THREADS, use_eventloop=False)
 
 
 def _consume(app: Celery, role: str, queues: Collection[str], **options: Any) -> None:

@@ -32,7 +32,7 @@ class Runtime:
         """With `only`, upkeep touches that conversation alone."""
         self.app = app
         self.only = only
-        self.worker = Worker(settings, database, Bell(app, settings.queues), queues)
+        self.worker = Worker(settings, database, Bell(app, settings), queues)
         self._loop = uvloop.new_event_loop()
         self._stopping: concurrent.futures.Future[None] | None = None
         threading.Thread(target=self._loop.run_forever, name="engine", daemon=True).start()

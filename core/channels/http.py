@@ -4,8 +4,10 @@ import json
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import orjson
@@ -16,12 +18,22 @@ CONNECT_SECONDS = 10
 CALL_SECONDS = 30
 DOWNLOAD_SECONDS = 120
 
+_proxies = cache(getproxies)
+
 
 @dataclass(frozen=True, slots=True)
 class Response:
     status: int
     headers: Mapping[str, str]
     json: Any  # None if the body is not JSON
+
+
+def proxy_for(url: str) -> str | None:
+    """HTTPS_PROXY and NO_PROXY. aiohttp's own `trust_env` would cost a thread hop for every call."""
+    proxies = _proxies()
+    if "https" not in proxies or not url.startswith(("https:", "wss:")):
+        return None
+    return None if proxy_bypass(urlsplit(url).netloc) else proxies["https"]
 
 
 class Http:
@@ -70,9 +82,15 @@ class Http:
         timeout = aiohttp.ClientTimeout(total=seconds, connect=CONNECT_SECONDS)
         # Only the error's type is passed on: its text can hold the URL, and a URL can hold the token.
         try:
-            async with self.session.request(method, url, timeout=timeout, **options) as response:
+            async with self.session.request(
+                method, url, timeout=timeout, proxy=proxy_for(url), **options
+            ) as response:
                 yield response
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+        except (
+            aiohttp.ClientConnectorError,
+            aiohttp.ClientHttpProxyError,
+            aiohttp.ConnectionTimeoutError,
+        ) as error:
             raise NotSent(f"could not connect ({type(error).__name__})") from None
         except (aiohttp.ClientError, TimeoutError) as error:
             raise Ambiguous(f"got no response ({type(error).__name__})") from None

@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 
 import aiohttp
 
-from core.channels.http import CONNECT_SECONDS, Http
+from core.channels.http import CONNECT_SECONDS, Http, proxy_for
 from core.channels.protocol import NotSent
 
 Socket = aiohttp.ClientWebSocketResponse
@@ -16,7 +16,7 @@ Socket = aiohttp.ClientWebSocketResponse
 async def connect(http: Http, url: str, heartbeat: float | None = None) -> Socket:
     try:
         async with asyncio.timeout(CONNECT_SECONDS):
-            return await http.session.ws_connect(url, heartbeat=heartbeat)
+            return await http.session.ws_connect(url, proxy=proxy_for(url), heartbeat=heartbeat)
     except (aiohttp.ClientError, TimeoutError) as error:
         # The error's text holds the URL, which holds a ticket.
         raise NotSent(f"could not open the socket ({type(error).__name__})") from None

@@ -53,11 +53,34 @@ class Worker:
         self._courier = Courier(settings, self.channels, self.committer, self.lease)
         self._attempts: dict[str, Attempt] = {}
         self._sending: set[asyncio.Task[None]] = set()
+        self._slots = asyncio.Semaphore(settings.worker.concurrency)
+        self._rung = 0  # conversations that have a slot, or wait for one
+        self.on_room: Callable[[], None] = lambda: None
         self._tasks = 0
         self._draining = False
         self._suspects = asyncio.Lock()
 
-    async def answer(self, conversation_id: str, queue: str) -> None:
+    @property
+    def has_room(self) -> bool:
+        return self._rung < self.settings.worker.concurrency
+
+    async def answer(self, queue: str, conversation_ids: list[str]) -> None:
+        self._rung += len(conversation_ids)
+        self.on_room()
+        turns = (self._answer_in_a_slot(queue, conversation_id) for conversation_id in conversation_ids)
+        await asyncio.gather(*turns)
+
+    async def _answer_in_a_slot(self, queue: str, conversation_id: str) -> None:
+        try:
+            async with self._slots:
+                await self._answer(queue, conversation_id)
+        except Exception:
+            log.exception("turn_crashed", conversation_id=conversation_id)
+        finally:
+            self._rung -= 1
+            self.on_room()
+
+    async def _answer(self, queue: str, conversation_id: str) -> None:
         """Claims the conversation and answers what is due in it, unless somebody else is at it."""
         if self._draining:
             return
@@ -143,9 +166,9 @@ class Worker:
             return None if self._draining else await self.committer.change(conversation_id, look)
         return None
 
-    async def deliver(self, conversation_id: str) -> None:
+    async def deliver(self, conversation_ids: list[str]) -> None:
         """Only starts the sending: a platform that hangs must not fill the threads that the sweep needs."""
-        if not self._draining:
+        for conversation_id in () if self._draining else conversation_ids:
             sending = asyncio.create_task(self._send_outbox(conversation_id))
             self._sending.add(sending)
             sending.add_done_callback(self._sending.discard)

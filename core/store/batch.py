@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from config.errors import ReplyqError
 from core.errors import NotFound
 from core.store.dialects import among, clock
+from core.store.direct import Lookup
 from core.store.directory import Directory
 from core.store.flush import flush
 from core.store.ledger import Ledger, Said, Shared
@@ -21,9 +22,9 @@ T = TypeVar("T")
 
 # Every statement here is a lookup by index, and is planned once. A queue's tables are often tiny at that
 # moment, and a plan that scans them would be kept as they grow.
-PLANNER_SETTINGS = "; SELECT " + ", ".join(
-    [f"set_config('enable_{plan}', 'off', true)" for plan in ("seqscan", "bitmapscan", "hashjoin", "mergejoin")]
-    + ["set_config('jit', 'off', true)", "set_config('plan_cache_mode', 'force_generic_plan', true)"]
+PLANNER_SETTINGS = "; SET LOCAL plan_cache_mode = force_generic_plan" + "".join(
+    f"; SET LOCAL {setting} = off"
+    for setting in ("enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin", "jit")
 )
 
 
@@ -50,12 +51,10 @@ def _front(table: sa.Table, waiting: str, *under_way: str) -> sa.CompoundSelect[
     states = [sa.literal_column(f"'{state}'", sa.Text) for state in (waiting, *under_way)]
     line = table.alias("line")
     first = (
-        sa.select(line.c.id)
+        sa.select(sa.func.min(line.c.id))
         .where(
             line.c.conversation_id == conversations.c.id, line.c.ended_at.is_(None), line.c.state == states[0]
         )
-        .order_by(line.c.id)
-        .limit(sa.literal_column("1"))
         .correlate(conversations)
     )
     return sa.union_all(
@@ -69,19 +68,20 @@ def _front(table: sa.Table, waiting: str, *under_way: str) -> sa.CompoundSelect[
 
 
 _pause = sa.select(sa.func.max(pauses.c.until)).where(
-    pauses.c.channel == conversations.c.channel, pauses.c.chat.in_([conversations.c.chat, sa.literal("")])
+    pauses.c.channel == conversations.c.channel,
+    pauses.c.chat.in_([conversations.c.chat, sa.literal_column("''")]),
 )
-_LOCK = (
+_LOCK = Lookup(
     sa.select(conversations, _pause.scalar_subquery(), clock(), revisions)
     .join_from(conversations, revisions, sa.true())
     .where(among(conversations.c.id))
     .order_by(conversations.c.id)
     .with_for_update(of=conversations, key_share=True)
 )
-_REQUESTS = _front(requests, "queued", "running", "waiting", "asking")
-_OUTGOING = _front(outbox, "pending", "sending")
-_RECEIPTS = sa.select(receipts).where(among(receipts.c.id))
-_HISTORY = (
+_REQUESTS = Lookup(_front(requests, "queued", "running", "waiting", "asking"))
+_OUTGOING = Lookup(_front(outbox, "pending", "sending"))
+_RECEIPTS = Lookup(sa.select(receipts).where(among(receipts.c.id)))
+_HISTORY = Lookup(
     sa.select(
         requests.c.conversation_id,
         requests.c.id,
@@ -148,7 +148,7 @@ class Batch:
 
     def _lock_existing(self, ids: set[str]) -> None:
         shared, width = self.shared, len(conversations.columns)
-        found = self._connection.execute(_LOCK, {"ids": to_json(list(ids))}).all()
+        found = _LOCK(self._connection, ids=to_json(list(ids)))
         if found and not self._ledgers:
             shared.now = found[-1][width + 1]
             shared.directory = shared.directory.at(self._connection, Revisions(*found[-1][width + 2 :]))
@@ -157,18 +157,21 @@ class Batch:
             self._ledgers[conversation.id] = Ledger(shared, conversation, row[width] or 0)
 
     def _load(self) -> None:
-        rows, ledgers = self.shared.rows, self._ledgers
+        ledgers = self._ledgers
         if ids := [key for key, ledger in ledgers.items() if ledger.conversation.live]:
-            for request in rows.load(Request, _REQUESTS, {"ids": to_json(ids)}):
+            for request in self._tracked(Request, _REQUESTS, ids):
                 ledgers[request.conversation_id].requests[request.id] = request
         if ids := [key for key, ledger in ledgers.items() if ledger.conversation.unsent]:
-            for message in rows.load(Outgoing, _OUTGOING, {"ids": to_json(ids)}):
+            for message in self._tracked(Outgoing, _OUTGOING, ids):
                 ledgers[message.conversation_id].outgoing[message.id] = message
         if ids := [change.receipt for change in self._changes if change.receipt]:
-            self.shared.receipts = {row.id: row for row in rows.load(Receipt, _RECEIPTS, {"ids": to_json(ids)})}
+            self.shared.receipts = {row.id: row for row in self._tracked(Receipt, _RECEIPTS, ids)}
+
+    def _tracked(self, kind: type[T], lookup: Lookup, ids: list[str]) -> list[T]:
+        return [self.shared.rows.track(kind(*row)) for row in lookup(self._connection, ids=to_json(ids))]
 
     def _fill_histories(self) -> None:
         if histories := self.shared.histories:
-            parameters = {"ids": to_json(list(histories)), "turns": self.shared.history_turns}
-            for conversation_id, *said in self._connection.execute(_HISTORY, parameters).all():
+            found = _HISTORY(self._connection, ids=to_json(list(histories)), turns=self.shared.history_turns)
+            for conversation_id, *said in found:
                 histories[conversation_id].append(Said(*said))

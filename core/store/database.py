@@ -15,6 +15,7 @@ import sqlalchemy as sa
 from config.errors import ConfigError
 from config.settings import Settings
 from core.errors import StoreDown
+from core.store.direct import execute
 
 Connection = sa.Connection
 P = ParamSpec("P")
@@ -78,7 +79,9 @@ class Database:
         statement = "BEGIN IMMEDIATE" if self.is_sqlite else _BEGIN_ON_POSTGRESQL + postgresql_settings
         with self._writer, self.outages():
             try:
-                connection.exec_driver_sql(statement)
+                if not connection.in_transaction():
+                    connection.begin()
+                execute(connection, statement)
                 yield
                 connection.commit()
             except BaseException:

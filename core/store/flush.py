@@ -7,6 +7,7 @@ from typing import Any, Literal
 import orjson
 import sqlalchemy as sa
 
+from core.store.direct import execute
 from core.store.schema import JsonText
 from core.text import to_json
 
@@ -29,10 +30,10 @@ def flush(connection: sa.Connection, writes: Sequence[Write]) -> None:
             for row in rows:
                 shapes.setdefault(tuple(row), []).append(row)
             for columns, alike in shapes.items():
-                connection.exec_driver_sql(_on_sqlite(verb, table, columns), alike)
+                execute(connection, _on_sqlite(verb, table, columns), alike, many=True)
     elif writes:
         statement = _on_postgresql(tuple((verb, table) for verb, table, _ in writes))
-        connection.exec_driver_sql(statement, tuple(orjson.dumps(rows).decode() for _, _, rows in writes))
+        execute(connection, statement, tuple(orjson.dumps(rows).decode() for _, _, rows in writes))
 
 
 @cache

@@ -13,7 +13,6 @@ from core.store.directory import Directory
 from core.store.records import Conversation, Entry, Outgoing, Receipt, Request
 from core.store.rows import Rows
 from core.store.tables import journal, outbox, requests
-from core.text import to_json
 
 ENTRY_BYTES = 60  # a journal row without its data
 
@@ -123,7 +122,7 @@ class Ledger:
     def record(self, request: Request, kind: str, /, **data: Any) -> None:
         data = {name: value for name, value in data.items() if value is not None}
         request.entries += 1
-        request.size += ENTRY_BYTES + len(to_json(data))
+        request.size += ENTRY_BYTES + len(str(data))
         self.rows.add(Entry(request.id, request.entries, self.now, kind, data))
 
     def journal(self, request: Request) -> list[Entry]:

@@ -22,24 +22,20 @@ class Rows:
         self._new: list[Any] = []
         self._sums: dict[tuple[type, Any], dict[str, Any]] = {}
 
-    def load(
-        self, kind: type[R], statement: sa.Executable, parameters: dict[str, Any] | None = None
-    ) -> list[R]:
-        """Runs a query for whole rows. One that is already known keeps its identity and its changes."""
-        return [self.track(kind(*row)) for row in self.connection.execute(statement, parameters).all()]
-
     def track(self, record: R) -> R:
         """Takes a record as the database has it, and will write whatever is changed in it."""
         kind: type = type(record)
         known: R = self._known.setdefault((kind, _key_of(kind)(record)), (record, vars(record).copy()))[0]
         return known
 
-    def query(
-        self, kind: type[R], statement: sa.Executable, parameters: dict[str, Any] | None = None
-    ) -> list[R]:
+    def load(self, kind: type[R], statement: sa.Executable) -> list[R]:
+        """Runs a query for whole rows. One that is already known keeps its identity and its changes."""
+        return [self.track(kind(*row)) for row in self.connection.execute(statement).all()]
+
+    def query(self, kind: type[R], statement: sa.Executable) -> list[R]:
         """Like `load`, for a query that must see this transaction's own changes."""
         self.flush()
-        return self.load(kind, statement, parameters)
+        return self.load(kind, statement)
 
     def add(self, record: R) -> R:
         self._new.append(record)

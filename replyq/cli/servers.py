@@ -42,7 +42,7 @@ def gateway(settings: "Settings") -> None:
     from tasks.bell import Bell
 
     with bind(settings.server) as listener:
-        bell = Bell(make_app(settings), settings.queues) if settings.broker_url else None
+        bell = Bell(make_app(settings), settings) if settings.broker_url else None
         # No sign-in link: this output is usually collected as a log.
         address = f"http://{settings.server.host}:{settings.server.port}/"
         serve(_gateway(Intake(settings, open_store(settings), bell), address), listener)

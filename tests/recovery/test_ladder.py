@@ -147,7 +147,7 @@ def test_a_delay_never_sits_in_the_broker_so_no_number_of_wake_ups_makes_a_secon
     with celery.Celery(broker=redis.url, set_as_current=False) as ringer:
 
         def ring_until_answered():
-            ids = [request["conversation_id"], "turns", request["id"]]
+            ids = ["turns", [request["conversation_id"]], request["id"]]
             for _ in range(3):
                 ringer.send_task("replyq.recover", ids, queue="replyq.turns")
             return app.request(request["id"])["state"] == "answered"

@@ -28,9 +28,8 @@ def database(database_url):
 
 def statements(database):
     seen = []
-    sa.event.listen(
-        database.engine, "before_cursor_execute", lambda *call: seen.append(call[2].split()[0].strip(";"))
-    )
+    sa.event.listen(database.engine, "before_cursor_execute", lambda *call: seen.append(call[2].split()[0]))
+    sa.event.listen(database.engine, "commit", lambda connection: seen.append("COMMIT"))
     return seen
 
 
@@ -47,7 +46,7 @@ def test_a_change_is_one_transaction_and_rows_keep_their_places(database):
     registry.sync(database, [project("a", "x", "y", "gone"), project("b")])
     seen = statements(database)
     assert registry.sync(database, [project("c"), project("a", "new", "y", "x")]) == (True, 2)
-    assert seen.count("BEGIN") == 1
+    assert seen.count("COMMIT") == 1
     stored = database.read(registry.load)
     assert (list(stored.projects), stored.goals("a")) == (["a", "b", "c"], ["x", "y", "new"])
 

@@ -13,7 +13,7 @@ from typing import Any
 import aiohttp
 
 from core.channels.discord.api import Api
-from core.channels.http import CONNECT_SECONDS
+from core.channels.http import CONNECT_SECONDS, proxy_for
 from core.channels.payloads import Json
 from core.channels.protocol import NotSent, RateLimited, Rejected
 
@@ -123,6 +123,7 @@ class Gateway:
         async with asyncio.timeout(CONNECT_SECONDS):
             socket = await self._api.http.session.ws_connect(
                 url,
+                proxy=proxy_for(url),
                 params={"v": 10, "encoding": "json"},
                 autoclose=False,  # it would answer with 1000
                 max_msg_size=64 << 20,  # a large server is described in one frame

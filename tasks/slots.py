@@ -1,0 +1,32 @@
+"""Takes rings from the broker only while there is room for a turn, so that the rest go to other workers.
+
+Celery counts tasks, but a ring names several conversations. This is its `worker_disable_prefetch`, counting those.
+"""
+
+from typing import Any
+
+from celery import bootsteps
+from celery.worker import state
+
+from tasks.runtime import Runtime
+
+
+class Slots(bootsteps.StartStopStep):
+    requires = ("celery.worker.consumer.tasks:Tasks",)
+
+    def start(self, consumer: Any) -> None:
+        runtime, qos = Runtime.current, consumer.task_consumer.channel.qos
+        paused = False
+
+        def can_consume() -> bool:
+            nonlocal paused
+            paused = True  # first, so that a slot that frees during the look still wakes the consumer
+            unstarted = len(state.reserved_requests) - len(state.active_requests)
+            paused = unstarted > 1 or not runtime.worker.has_room
+            return not paused
+
+        def wake() -> None:
+            if paused and consumer.hub and runtime.worker.has_room:
+                consumer.hub.call_soon(lambda: None)
+
+        qos.can_consume, runtime.worker.on_room = can_consume, wake
