@@ -42,6 +42,7 @@ async def forget_conversation(intake: Intake, name: str, channel: str | None = N
     for schedule in planned:
         await database.awrite(schedules.remove, id=schedule.id)
     erased = await _erase(intake, places, None)
+    await database.awrite(forgetting.announce)
     forgetting.scrub(database)
     return Forgotten(len(places), erased, len(planned))
 

@@ -51,7 +51,7 @@ def erase(ledger: Ledger, sender: str | None) -> int:
     here = _r.conversation_id == conversation.id
     theirs = [here, _r.sender == sender] if sender else [here]
     if sender:
-        _unquote(connection, conversation.id, sender)
+        _unquote(ledger, sender)
     _blank_receipts(connection, conversation.id, sender)
     # The turn that is about to be fenced may have made one since the caller removed them.
     remove(connection, conversation_id=conversation.id, **({"sender": sender} if sender else {}))
@@ -66,13 +66,18 @@ def erase(ledger: Ledger, sender: str | None) -> int:
     return len(gone)
 
 
-def _unquote(connection: sa.Connection, conversation_id: str, sender: str) -> None:
-    """Others' replies to their messages carry a copy."""
-    said = requests.alias("said")
-    starts = (sa.func.substr(text, 1, sa.func.length(_r.quote)) for text in (said.c.text, said.c.reply))
-    source = said.c.conversation_id == conversation_id, said.c.sender == sender, _r.quote.in_(list(starts))
-    quoting = _r.conversation_id == conversation_id, _r.quote != "", sa.exists().where(*source)
-    connection.execute(requests.update().where(*quoting).values(quote="", heard=None))
+def _unquote(ledger: Ledger, sender: str) -> None:
+    """Others' replies to their messages, and to the answers that they got, carry a copy."""
+    replies = ledger.find(_r.sender != sender, sa.or_(_r.quote != "", _r.joined.is_not(None)))
+    if not replies:
+        return
+    theirs = sa.select(_r.text, _r.reply).filter_by(conversation_id=ledger.conversation.id, sender=sender)
+    said = "\0".join(text for row in ledger.rows.connection.execute(theirs) for text in row if text)
+    for request in replies:
+        if request.quote and request.quote in said:
+            request.quote, request.heard = "", None
+        if any(part["quote"] and part["quote"] in said for part in request.joined or ()):
+            request.joined, request.heard = [part | {"quote": ""} for part in request.joined or ()], None
 
 
 def _blank_receipts(connection: sa.Connection, conversation_id: str, sender: str | None) -> None:
@@ -124,8 +129,13 @@ def erase_person(connection: sa.Connection, channel: str, sender: str) -> None:
         rows.accumulate(usage)
     rows.flush(last=True)
     connection.execute(people.update().filter_by(**who).values(name="", code=None))
-    if connection.execute(people.delete().filter_by(**who).where(people.c.state != "revoked")).rowcount:
-        connection.execute(revisions.update().values(access=revisions.c.access + 1))
+    connection.execute(people.delete().filter_by(**who).where(people.c.state != "revoked"))
+    announce(connection)
+
+
+def announce(connection: sa.Connection) -> None:
+    """Makes workers read anew who is paired, and look at their turns: a fenced one then ends at once."""
+    connection.execute(revisions.update().values(access=revisions.c.access + 1))
 
 
 def scrub(database: Database) -> None:

@@ -59,8 +59,8 @@ def test_forgetting_someone_in_mid_turn_ends_their_work_and_frees_the_conversati
     bos = app.send("mine", sender="bo")
     assert app.cli("forget", "--sender", "ann", "--json").json["requests"] == 2
     assert app.wait(bos)["reply"] == "re: mine"
-    hang.release()
     until(lambda: "claim_lost" in app.logs())
+    hang.release()
     assert "walrus" not in everything(app)
     assert app.sql("SELECT live, unsent, current, worker FROM conversations") == [(0, 0, None, None)]
     again = app.api.post(
