@@ -24,6 +24,7 @@ WEIGHTS = {
     "kill_redis": 2, "flush_redis": 2, "freeze_redis": 2,
     "restart_postgres": 2, "cut_connections": 2, "fill_disk": 1,
 }  # fmt: skip
+LOCK_SECONDS = 5  # for which a process that froze inside a transaction keeps its row locks
 OUTAGES = ("kill_redis", "flush_redis", "freeze_redis", "restart_postgres", "cut_connections", "fill_disk")
 ROLLING = (
     "stop_worker",
@@ -126,7 +127,7 @@ class Faults:
     def freeze(self, seat, chance):
         self.world.frozen_workers += seat.role == "worker"
         seat.process.signal(signal.SIGSTOP)
-        time.sleep(self.cluster.lease + chance.uniform(1.5, 3))
+        time.sleep(max(self.cluster.lease, LOCK_SECONDS) + chance.uniform(1, 3))
         seat.process.signal(signal.SIGCONT)
         time.sleep(1)
         self.world.frozen_workers -= seat.role == "worker"

@@ -1,6 +1,7 @@
 """Copies of the source with one safeguard taken out, on which the checker must fail."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
+SEEDS = 4
 
 
 @dataclass(frozen=True)
@@ -18,17 +20,24 @@ class Mutant:
     options: str  # of a campaign that needs the safeguard
     verdict: str
 
-    def run(self, folder):
-        """Returns the finished command."""
+    def is_caught(self, folder):
+        """Whether a fault meets a turn at the wrong moment is a matter of luck, so it gets a few seeds."""
         for package in ("config", "core", "replyq", "tasks", "tests"):
             shutil.copytree(ROOT / package, folder / package)
         source = (folder / self.file).read_text()
         assert source.count(self.safeguard) == 1, f"{self.file} has changed; say how to disable it now"
         (folder / self.file).write_text(source.replace(self.safeguard, self.replacement))
         command = [sys.executable, "-m", "tests.campaign", "--lease", "1", *self.options.split()]
-        command += ["--logs", folder / "logs"]
         environment = os.environ | {"PYTHONPATH": str(folder)}
-        return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+        for seed in map(str, range(1, SEEDS + 1)):
+            more = ["--seed", seed, "--logs", folder / f"logs-{seed}"]
+            done = subprocess.run(
+                command + more, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True
+            )
+            print(done.stdout)
+            if done.returncode == 1 and re.search(rf"^{self.verdict} +[1-9]", done.stdout, re.MULTILINE):
+                return True
+        return False
 
 
 MUTANTS = {
@@ -37,7 +46,7 @@ MUTANTS = {
         "core/flow/attempt.py",
         'except Fenced:\n            self.leave("left")',
         "except Fenced:\n            return None",
-        "--desk tools --messages 150 --faults 3 --only freeze_worker",
+        "--desk tools --messages 200 --faults 2 --only freeze_worker",
         "repeated writes",
     ),
     # Every arrival counts as the first.

@@ -1,7 +1,6 @@
 """Short runs. docs/campaign.md has the commands for the full ones."""
 
 import random
-import re
 
 import pytest
 
@@ -44,8 +43,4 @@ def test_a_kill_at_a_sample_of_commits_and_calls_breaks_no_promise(tmp_path):
 
 @pytest.mark.parametrize("safeguard", MUTANTS)
 def test_the_checker_catches_a_copy_with_a_safeguard_taken_out(tmp_path, safeguard):
-    done = MUTANTS[safeguard].run(tmp_path)
-    assert done.returncode == 1
-    assert re.search(rf"^{MUTANTS[safeguard].verdict} +[1-9]", done.stdout, re.MULTILINE), (
-        done.stdout + done.stderr
-    )
+    assert MUTANTS[safeguard].is_caught(tmp_path)
