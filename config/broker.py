@@ -37,7 +37,13 @@ def celery_settings(settings: Settings) -> dict[str, Any]:
         }
     return common | {
         "broker_url": settings.broker_url.get_secret_value(),
-        # Without timeouts, publishing to a frozen Redis never returns.
-        "broker_transport_options": {"socket_timeout": 2, "socket_connect_timeout": 2, "max_retries": 0},
+        "broker_transport_options": {
+            # Without these, publishing to a frozen Redis never returns.
+            "socket_timeout": 2,
+            "socket_connect_timeout": 2,
+            "max_retries": 0,
+            # Restoring unacknowledged messages to a Redis that has died kills the worker.
+            "ack_emulation": False,
+        },
         "worker_send_task_events": True,  # for Flower
     }

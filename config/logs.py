@@ -1,5 +1,6 @@
 """One log stream on stderr: readable on a terminal, JSON elsewhere. No chat text, no secrets."""
 
+import contextlib
 import logging
 import sys
 import traceback
@@ -29,7 +30,7 @@ def configure_logs(settings: LogSettings) -> None:
     structlog.configure(
         processors=[*common, render],
         wrapper_class=structlog.make_filtering_bound_logger(settings.level),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=lambda *_: _Stderr(),
         cache_logger_on_first_use=True,
     )
     handler = logging.StreamHandler(sys.stderr)
@@ -39,6 +40,16 @@ def configure_logs(settings: LogSettings) -> None:
     )
     for name in SILENCED:
         logging.getLogger(name).setLevel(logging.CRITICAL)
+
+
+class _Stderr:
+    """A full disk or a closed pipe must not fail the work that is being logged."""
+
+    def info(self, line: str) -> None:
+        with contextlib.suppress(OSError):
+            sys.stderr.write(line + "\n")
+
+    debug = warning = error = exception = critical = info
 
 
 def _trace_without_values(logger: WrappedLogger, method: str, event: EventDict) -> EventDict:

@@ -15,6 +15,7 @@ from core.errors import Refused
 from core.flow import controls
 from core.flow.intake import Intake
 from core.flow.operating import Control, Operator
+from core.flow.vetting import LONGEST_NAME
 from core.rules.states import IN_LINE
 from core.store import requests
 from core.store.migrations import open_store
@@ -36,10 +37,10 @@ def ask_once(settings: Settings, text: str, agent: str | None, chat: str | None,
     # A server's broker is left alone: its workers may have other agents, and would hand this one their work.
     settings = settings.model_copy(update={"broker_url": None, "channels": {}})
     message = Message(
-        chat=storable(chat or secrets.token_hex(4)), id=secrets.token_hex(12), sender=SENDER, text=text
+        chat=(chat or secrets.token_hex(4))[:LONGEST_NAME], id=secrets.token_hex(12), sender=SENDER, text=text
     )
     database = open_store(settings, migrate=True)
-    with embedded(settings, database, only=Conversation.of(ASK_CHANNEL, message.chat).id) as runtime:
+    with embedded(settings, database, only=Conversation.of(ASK_CHANNEL, storable(message.chat)).id) as runtime:
         intake = Intake(settings, database, runtime.worker.bell)
         found = asyncio.run(_follow(intake, message, agent))
         intake.close()

@@ -1,5 +1,6 @@
 """The Celery app and its beat schedule."""
 
+import time
 from typing import Any
 
 from celery import Celery
@@ -16,14 +17,7 @@ LONGEST_BACKLOG = 100
 
 def make_app(settings: Settings) -> Celery:
     app = Celery("replyq", include=["tasks.jobs", "tasks.periodic"], set_as_current=False, fixups=[])
-    app.conf.update(
-        celery_settings(settings),
-        beat_scheduler="tasks.application:PatientScheduler",
-        beat_schedule={
-            task: {"task": task, "schedule": seconds, "options": {"queue": queue_name(UPKEEP)}}
-            for task, seconds in SCHEDULE.items()
-        },
-    )
+    app.conf.update(celery_settings(settings), beat_scheduler="tasks.application:Metronome")
     return app
 
 
@@ -36,16 +30,25 @@ def backlog(app: Celery, queue: str) -> int:
             return 0
 
 
-class PatientScheduler(Scheduler):
-    """Keeps no file, and skips ticks that nobody takes. Expiry would rest on clocks that may disagree."""
+class Metronome(Scheduler):
+    """Ticks on the monotonic clock: Celery's own scheduler stands still after the wall clock has stepped back."""
 
-    def apply_entry(self, entry: Any, producer: Any = None) -> None:
+    producer: Any = None  # the base class would block on a connection of its own
+
+    def setup_schedule(self) -> None:
+        self._due = dict.fromkeys(SCHEDULE, 0.0)
+
+    def tick(self, *_: Any, **__: Any) -> float:
+        for task, seconds in SCHEDULE.items():
+            if time.monotonic() >= self._due[task]:
+                self._due[task] = time.monotonic() + seconds
+                self._send(task)
+        return max(min(self._due.values()) - time.monotonic(), 0)
+
+    def _send(self, task: str) -> None:
+        """Skips a tick that nobody would take. Expiry would rest on clocks that may disagree."""
         try:
             if backlog(self.app, UPKEEP) < LONGEST_BACKLOG:
-                self.app.send_task(entry.task, **entry.options)
+                self.app.send_task(task, queue=queue_name(UPKEEP))
         except Exception as error:
-            self.logger.warning("The broker did not take %s (%s)", entry.task, type(error).__name__)
-
-    @property
-    def producer(self) -> Any:
-        """The base class would block on a connection of its own."""
+            self.logger.warning("The broker did not take %s (%s)", task, type(error).__name__)

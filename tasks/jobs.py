@@ -38,6 +38,8 @@ def deliver(queue: str, conversation_ids: list[str]) -> None:
 @shared_task(name="replyq.sweep")
 def sweep() -> None:
     runtime = Runtime.current
-    busy = [queue for queue in runtime.worker.settings.queues if backlog(runtime.app, queue)]
+    busy = []
+    with contextlib.suppress(Exception):  # takeovers go on without the broker
+        busy = [queue for queue in runtime.worker.settings.queues if backlog(runtime.app, queue)]
     with contextlib.suppress(StoreDown):
         runtime.call(upkeep.sweep(runtime.worker, busy, runtime.only))

@@ -1,12 +1,15 @@
 """Starts and stops the Celery roles: each in a process of its own, or worker and beat beside a gateway."""
 
 import os
+import signal
 import socket
 import threading
+import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import structlog
 from celery import Celery, bootsteps, signals
 from celery.beat import Service
 from celery.worker import state
@@ -26,6 +29,8 @@ UPKEEP_THREADS = 8
 # Neither helps workers that share nothing but the store, and both cost messages.
 ALOOF = {"without_mingle": True, "without_gossip": True}
 
+log = structlog.get_logger()
+
 
 def node_name(role: str) -> str:
     return f"{role}-{os.getpid()}@{socket.gethostname()}"
@@ -38,6 +43,8 @@ def standalone_app(settings: Settings) -> Celery:
             "broker_url: separate processes need Redis; set it to redis://host:6379/0, or use `replyq run`"
         )
     configure_logs(settings.log)
+    # Celery gives this one on every lost connection, even with the setting made.
+    warnings.filterwarnings("ignore", "(?s).*worker_cancel_long_running_tasks_on_connection_loss")
     signals.setup_logging.connect(_keep_our_logs)
     app = make_app(settings)
     app.set_default()
@@ -118,4 +125,13 @@ def _consume(app: Celery, role: str, queues: Collection[str], **options: Any) ->
         **ALOOF,
         **options,
     )
-    threading.Thread(target=controller.start, name=role, daemon=True).start()
+
+    def consume() -> None:
+        try:
+            controller.start()
+        finally:
+            if not Runtime.current.stopping:  # better restarted by a supervisor than alive and deaf
+                log.error("consumer_died", role=role)
+                os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=consume, name=role, daemon=True).start()

@@ -47,6 +47,10 @@ class Runtime:
         except concurrent.futures.CancelledError:
             return None
 
+    @property
+    def stopping(self) -> bool:
+        return self._stopping is not None
+
     def begin_stop(self) -> concurrent.futures.Future[None]:
         """Safe in a signal handler."""
         self._stopping = self._stopping or self._start(self._stop())

@@ -1,6 +1,6 @@
 """Takes rings from the broker only while there is room for a turn, so that the rest go to other workers.
 
-Celery counts tasks, but a ring names several conversations. This is its `worker_disable_prefetch`, counting those.
+This is Celery's `worker_disable_prefetch`, but it counts conversations, of which a ring can name several.
 """
 
 from typing import Any

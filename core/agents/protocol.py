@@ -18,6 +18,8 @@ from core.rules.steps import Approvers, Effect
 Json = dict[str, Any]
 T = TypeVar("T")
 
+LONGEST_ANSWER = 1_000_000
+
 
 class Suspended(BaseException):
     """The turn leaves this worker: to await a person, for a hand-over, or because it may not go on."""

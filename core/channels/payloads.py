@@ -15,7 +15,7 @@ def well_formed() -> Iterator[None]:
     """Turns a missing or mistyped field into `Malformed`."""
     try:
         yield
-    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+    except (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError) as error:
         raise Malformed(f"the event has an unexpected shape ({type(error).__name__})") from None
 
 

@@ -1,7 +1,8 @@
 """Downloads a file once, keeps it in the store for any worker, and puts it in a form that an agent can take."""
 
 import asyncio
-import io
+import subprocess
+import sys
 from functools import partial
 
 import filetype
@@ -9,14 +10,15 @@ import filetype
 from core.agents.protocol import Action, Image, Json, Prompt
 from core.channels.protocol import Channel, ChannelError, FileRef, RateLimited, Rejected, TooLarge
 from core.errors import Failure
-from core.flow import telling
+from core.flow import pdf, telling
 from core.flow.turn import RecordedTurn
+from core.processes import child
 from core.rules.notices import Voice, code
 from core.text import digest, storable
 
 IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
-LONGEST_TEXT = 200_000
-MOST_PAGES = 500
+
+_pdf_readers = asyncio.Semaphore(2)
 
 
 class Unreadable(Exception):
@@ -39,9 +41,7 @@ async def read(turn: RecordedTurn, channel: Channel, stored: Json) -> Prompt:
 async def _fetch(turn: RecordedTurn, channel: Channel, file: FileRef, name: str) -> Json:
     settings = turn.attempt.settings
     try:
-        media_type, data = await asyncio.to_thread(
-            _digestible, await _download(channel, file, settings.limits.file_bytes)
-        )
+        media_type, data = await _digestible(await _download(channel, file, settings.limits.file_bytes))
     except Unreadable as why:
         voice = Voice(settings, turn.attempt.run.conversation.channel)
         notice = voice("unreadable_file", name=code(file.name or "?"), why=voice(str(why)))
@@ -64,31 +64,23 @@ async def _download(channel: Channel, file: FileRef, limit: int) -> bytes:
         raise Failure("download_failed", str(error), retry_after=wait) from None
 
 
-def _digestible(data: bytes) -> tuple[str, bytes]:
+async def _digestible(data: bytes) -> tuple[str, bytes]:
     """An image as it is, or a document's text. The type comes from the bytes: platforms often guess it."""
     media_type = filetype.guess_mime(data)
     if media_type in IMAGE_TYPES:
         return media_type, data
     try:
-        text = _pdf_text(data) if media_type == "application/pdf" else data.decode("utf-8-sig")
+        text = (await _pdf_text(data) if media_type == "application/pdf" else data).decode("utf-8-sig")
     except UnicodeDecodeError:
         raise Unreadable("file_unsupported") from None
     if not text.strip():
         raise Unreadable("file_damaged")
-    if len(text) > LONGEST_TEXT:
-        text = f"{text[:LONGEST_TEXT]}\n[Cut here: the rest of the document is over the limit.]"
+    if len(text) > pdf.LONGEST_TEXT:
+        text = f"{text[: pdf.LONGEST_TEXT]}\n[Cut here: the rest of the document is over the limit.]"
     return "text/plain", storable(text).encode()
 
 
-def _pdf_text(data: bytes) -> str:
-    from pypdf import PdfReader
-
-    text = ""
-    try:
-        for number, page in enumerate(PdfReader(io.BytesIO(data)).pages):
-            if number == MOST_PAGES or len(text) > LONGEST_TEXT:
-                return f"{text}[Cut here: later pages are over the limit.]"
-            text += f"{page.extract_text()}\n"
-    except Exception:  # a damaged PDF can raise nearly anything
-        raise Unreadable("file_damaged") from None
-    return text
+async def _pdf_text(data: bytes) -> bytes:
+    """Empty if it cannot be read."""
+    async with _pdf_readers, child([sys.executable, "-P", pdf.__file__], stderr=subprocess.DEVNULL) as reader:
+        return (await reader.communicate(data))[0]

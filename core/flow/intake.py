@@ -7,23 +7,25 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import structlog
+
 from config.errors import ReplyqError
 from config.settings import Settings
 from core import tracing
-from core.channels.protocol import Delete, Edit, Event, FileRef, Message, Press
+from core.channels.protocol import Delete, Edit, Event, Message, Press
 from core.errors import Forbidden, NotFound, OverLimit, Refused, StoreDown
 from core.flow import commands
 from core.flow.admission import Admission, Admitted, Arrival
 from core.flow.amendments import amend
+from core.flow.vetting import vetted
 from core.store import directory, receipts, requests
 from core.store.batch import Change
 from core.store.committer import Bell, Committer
 from core.store.database import Database
 from core.store.records import Conversation
-from core.text import storable, to_json
+from core.text import to_json
 
 COMMIT_SECONDS = 10
-LONGEST_QUOTE = 2000
 REFUSALS = {
     "denied": (Forbidden, "this sender's access has been revoked"),
     "not_bound": (Forbidden, "the registry does not bind this sender, or this agent, to this conversation"),
@@ -31,6 +33,8 @@ REFUSALS = {
     "too_fast": (OverLimit, "this sender is over limits.messages_per_minute; try again in a minute"),
     "backlog_full": (OverLimit, "this sender has limits.backlog messages waiting in this conversation"),
 }
+
+log = structlog.get_logger()
 
 
 @contextlib.asynccontextmanager
@@ -57,7 +61,7 @@ class Intake:
         # A program chooses its own ids, so they count per sender.
         key = receipts.key(channel, message.chat, to_json([message.sender, message.id]))
         with tracing.span("receive", channel=channel):
-            arrival = Arrival(_storable(message), key, agent=agent, stream=stream)
+            arrival = Arrival(vetted(message), key, agent=agent, stream=stream)
             async with in_time():
                 admitted = await self.committer.submit([self._admitting(channel, arrival)])[0]
         if admitted.refusal:
@@ -71,6 +75,11 @@ class Intake:
         """A platform's events, in their order."""
         changes: list[Change[Any]] = []
         for event in events:
+            try:
+                event = vetted(event)
+            except ValueError as odd:  # refusing it would only bring it back, ahead of all that follow
+                log.warning("event_skipped", channel=channel, field=str(odd))
+                continue
             if isinstance(event, Edit | Delete):
                 await self._commit(changes)  # its message may be among them
                 changes = await self._amending(channel, event)
@@ -92,11 +101,9 @@ class Intake:
     async def _arriving(self, channel: str, event: Message | Press) -> list[Change[Any]]:
         if isinstance(event, Press):
             key = receipts.key(channel, event.chat, f"press:{event.id}")
-            message = _storable(
-                Message(chat=event.chat, id="", sender=event.sender, text=event.command, group=True)
-            )
+            message = Message(chat=event.chat, id="", sender=event.sender, text=event.command, group=True)
         else:
-            key, message = receipts.key(channel, event.chat, event.id), _storable(event)
+            key, message = receipts.key(channel, event.chat, event.id), event
         command = None if message.files else commands.parse(message.text)
         if command and command.request_id:  # it may be in another thread of this chat
             with contextlib.suppress(NotFound):
@@ -127,7 +134,7 @@ class Intake:
         key = receipts.key(channel, event.chat, event.id)
         sender, text, version = None, None, 0.0
         if isinstance(event, Edit):
-            sender, text, version = storable(event.sender), storable(event.text), event.version
+            sender, text, version = event.sender, event.text, event.version
             known = await self.database.aread(directory.load, self.committer.directory)
             if not known.allows(self.settings, channel, sender):
                 return []
@@ -141,20 +148,3 @@ class Intake:
 
     def close(self) -> None:
         self.committer.close()
-
-
-def _storable(message: Message) -> Message:
-    return replace(
-        message,
-        chat=storable(message.chat),
-        thread=storable(message.thread),
-        id=storable(message.id),
-        sender=storable(message.sender),
-        sender_name=storable(message.sender_name),
-        text=storable(message.text),
-        quote=storable(message.quote[:LONGEST_QUOTE]),
-        album=storable(message.album),
-        files=tuple(
-            FileRef(file.ref, storable(file.name), file.media_type, file.size) for file in message.files
-        ),
-    )

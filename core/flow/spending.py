@@ -1,13 +1,13 @@
 """What tokens cost, and the daily caps."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from config.settings import Settings
 from core.errors import Failure
 from core.flow.claims import Run
 from core.store import spend
-from core.store.database import Database
+from core.store.database import Database, outwait
 from core.store.spend import Usage
 
 
@@ -51,7 +51,7 @@ async def check_caps(database: Database, settings: Settings, run: Run) -> None:
     for whose, cap, key in caps:
         if cap is None:
             continue
-        used = await database.aread(spend.today, **key)
+        used = await outwait(partial(database.aread, spend.today, **key))
         totals = (used.input_tokens + used.output_tokens, cap.tokens), (used.cost, cap.usd)
         if any(limit is not None and total >= limit for total, limit in totals):
             raise Failure(

@@ -18,7 +18,7 @@ from core.flow.presence import Presence
 from core.flow.recovery import regain
 from core.rules.steps import StepState, is_unknown
 from core.store import spend, steps
-from core.store.database import Database
+from core.store.database import Database, outwait
 from core.store.ledger import Ledger
 from core.store.records import Request, Step
 from core.text import digest, storable
@@ -256,9 +256,8 @@ class RecordedTurn:
         return self.key(name)
 
     async def read_output(self, output_id: str, offset: int, length: int) -> bytes | None:
-        return await self.database.aread(
-            steps.read_blob, self.conversation_id, storable(output_id), offset, length
-        )
+        place = self.conversation_id, storable(output_id), offset, length
+        return await outwait(partial(self.database.aread, steps.read_blob, *place))
 
     async def schedule(self, name: str, wish: Json) -> Json:
         settings = self.attempt.settings

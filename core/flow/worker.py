@@ -11,6 +11,7 @@ import structlog
 from config.settings import Settings
 from core import tracing
 from core.agents import Agents
+from core.agents.protocol import LONGEST_ANSWER
 from core.channels import Channels
 from core.errors import Failure, NotFound, StoreDown
 from core.flow import learning, recovery
@@ -33,7 +34,6 @@ TURNS_IN_A_ROW = 16
 SECONDS_IN_A_ROW = 5
 WATCH_SECONDS = 0.2
 LAST_COMMIT_SECONDS = 4
-LONGEST_ANSWER = 1_000_000
 
 log = structlog.get_logger()
 

@@ -16,7 +16,7 @@ import structlog
 from core.errors import StoreDown
 from core.store import leases, tallies
 from core.store.batch import PLANNER_SETTINGS, Batch, Change, Rollback
-from core.store.database import Database
+from core.store.database import RETRY_SECONDS, Database
 from core.store.directory import Directory
 from core.store.ledger import Ledger, Ring, Shared
 
@@ -26,7 +26,6 @@ Job = tuple[Change[Any], asyncio.Future[Any]]
 
 LARGEST_BATCH = 256
 TALLY_SECONDS = 1.0
-RETRY_SECONDS = 0.2
 
 log = structlog.get_logger()
 

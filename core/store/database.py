@@ -3,9 +3,9 @@
 import asyncio
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -22,6 +22,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 READERS = 4
+RETRY_SECONDS = 0.2
 # A frozen process must not keep its row locks for longer than its lease.
 _BEGIN_ON_POSTGRESQL = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'"
 
@@ -56,8 +57,11 @@ class Database:
             raise StoreDown(f"the store at {self.name} has no free connection") from error
         except sa.exc.DBAPIError as error:
             damaged = type(error.orig) is sqlite3.DatabaseError
-            too_large = str(getattr(error.orig, "sqlstate", "")).startswith("54")  # it would never succeed
-            passing = isinstance(error, sa.exc.OperationalError) and not too_large
+            # The drivers also call it operational when a statement is wrong or too large.
+            hopeless = str(getattr(error.orig, "sqlstate", "")).startswith("54") or (
+                getattr(error.orig, "sqlite_errorcode", None) == sqlite3.SQLITE_ERROR
+            )
+            passing = isinstance(error, sa.exc.OperationalError) and not hopeless
             if damaged or passing or error.connection_invalidated:
                 cause = str(error.orig).partition("\n")[0]
                 raise StoreDown(f"the store at {self.name} is not available: {cause}") from error
@@ -114,6 +118,14 @@ class Database:
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
         self.engine.dispose()
+
+
+async def outwait(read: Callable[[], Awaitable[T]]) -> T:
+    """For a turn: an outage of the store is no failure of its own, and spends no budget."""
+    while True:
+        with suppress(StoreDown):
+            return await read()
+        await asyncio.sleep(RETRY_SECONDS)
 
 
 def _url(settings: Settings) -> sa.URL:

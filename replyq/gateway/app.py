@@ -22,6 +22,7 @@ from core.store import registry
 from replyq import console
 from replyq.gateway import api, lessons, metrics, schedules
 from replyq.gateway.errors import handle_errors, problems
+from replyq.gateway.heads import BoundedHeads
 from replyq.gateway.services import Gateway, Services
 
 
@@ -96,6 +97,7 @@ def serve(app: FastAPI, listener: socket.socket) -> None:
         app,
         log_config=None,
         access_log=False,
+        http=BoundedHeads,
         ws="none",
         server_header=False,
         timeout_graceful_shutdown=3,

@@ -32,7 +32,10 @@ class Problem(BaseModel):
 
 def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
     """For the OpenAPI description."""
-    return {status: {"model": Problem} for status in statuses}
+    return {
+        status: {"content": {"application/json": {"schema": Problem.model_json_schema()}}}
+        for status in statuses
+    }
 
 
 def problem(status: int, detail: str) -> JSONResponse:

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from io import StringIO
 from types import ModuleType
 from typing import Any
 
@@ -12,10 +13,11 @@ import httpx2
 from core.agents.model.dialogue import Dialogue, Response
 from core.agents.model.endpoint import Endpoint
 from core.agents.model.failures import refusal
-from core.agents.protocol import Json
+from core.agents.protocol import LONGEST_ANSWER, Json
 from core.errors import Failure
 
 CONNECT_SECONDS = 10
+SHORT_ANSWER = 10_000
 # 0 is aiohttp's "no limit"; None would leave its default of 100 connections.
 NO_LIMITS = httpx2.Limits(max_connections=0, keepalive_expiry=30)
 
@@ -25,14 +27,29 @@ class Progress:
     """What one call has produced so far."""
 
     show: Callable[[str], None] | None = None
-    text: str = ""
     input_tokens: int = 0
     output_tokens: int = 0
+    _text: StringIO = field(default_factory=StringIO)
+    _size: int = 0
+    _shown: int = 0
+
+    @property
+    def text(self) -> str:
+        return self._text.getvalue()
 
     def add(self, piece: str) -> None:
-        self.text += piece
-        if self.show:
+        self._text.write(self.counted(piece))
+        # Each showing copies all of it, so a long answer is shown by the percent.
+        if self.show and (self._size < SHORT_ANSWER or self._size > self._shown * 1.01):
+            self._shown = self._size
             self.show(self.text)
+
+    def counted(self, piece: str) -> str:
+        """For every piece of a stream, text or not, so that an endless one is cut off."""
+        self._size += len(piece)
+        if self._size > LONGEST_ANSWER:
+            raise Failure("answer_too_long", f"over {LONGEST_ANSWER} characters", kind="permanent")
+        return piece
 
 
 @dataclass(frozen=True, slots=True)

@@ -118,7 +118,7 @@ async def _assembled(stream: openai.AsyncStream[Any], progress: Progress) -> Jso
             if piece := _text(delta.get("content")):
                 progress.add(piece)
             for key in others:
-                others[key] += delta.get(key) or ""
+                others[key] += progress.counted(delta.get(key) or "")
             for part in delta.get("tool_calls") or ():
                 call = at_index.get(part.get("index"))
                 # Some servers give every call the same index; a new id tells them apart.
@@ -130,7 +130,7 @@ async def _assembled(stream: openai.AsyncStream[Any], progress: Progress) -> Jso
                     calls.append(call)
                 function = part.get("function") or {}
                 call["function"]["name"] = function.get("name") or call["function"].get("name")
-                call["function"]["arguments"] += function.get("arguments") or ""
+                call["function"]["arguments"] += progress.counted(function.get("arguments") or "")
     if not finish:
         raise cut_short()
     message = {"content": progress.text, "tool_calls": calls, **others}

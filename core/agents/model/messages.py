@@ -64,7 +64,7 @@ async def _assembled(stream: anthropic.AsyncStream[Any], progress: Progress) -> 
             case "content_block_delta":
                 block = blocks[event["index"]]
                 for key in event["delta"].keys() & {"partial_json", "thinking", "signature"}:
-                    block[key] = block.get(key, "") + event["delta"][key]
+                    block[key] = block.get(key, "") + progress.counted(event["delta"][key])
             case "message_start" | "message_delta":
                 stop = event.get("delta", {}).get("stop_reason") or stop
                 usage |= {

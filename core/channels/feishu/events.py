@@ -67,9 +67,10 @@ class Reader:
         mentions = message.get("mentions") or ()
         # A topic is known by its first message, since a reply to that one is the way to post in it.
         thread = string(message.get("root_id") or message_id) if message.get("thread_id") else ""
+        parent = string(message.get("parent_id"))
         bot, (parent_sender, parent_text), name = await asyncio.gather(
             self._bot(needed=bool(mentions) or from_bot, vital=group),
-            self._parent(string(message.get("parent_id")), vital=group and not mentions),
+            self._parent(parent, vital=group and not mentions),
             self._name(person, needed=group and not from_bot),
         )
         if person == bot:
