@@ -1,6 +1,7 @@
 """The fault campaign's command."""
 
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -33,6 +34,7 @@ from tests.harness.deployment import forks
 @click.option("--logs", type=click.Path(path_type=Path), help="A new folder in which to keep every log.")
 def main(every_commit, logs, **options):
     """Runs replyq under faults, and checks from outside that it kept its promises."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that its servers are stopped
     forks.set_forkserver_preload(["tests.campaign.preload"])
     folder = logs.absolute() if logs else Path(tempfile.mkdtemp(prefix="replyq-campaign-"))
     click.echo(f"The logs are in {folder}, and stay there if the run fails.", err=True)
