@@ -68,6 +68,10 @@ class Installation(Deployment):
         self.processes.append(program)
         return program
 
+    def succeed(self, *arguments: Any) -> None:
+        program = self.spawn(*arguments).wait()
+        assert program.code == 0, program.out + program.err
+
     @property
     def pids(self) -> list[int]:
         return [program.pid for program in self.processes if program.code is None]

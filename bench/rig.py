@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.programs import REPLYQ, Installation, Program, cpu_seconds
-from bench.world import World, Wrong
+from bench.world import World
 from tests.harness.deployment import merged
 from tests.harness.servers import Missing, Postgres, Redis, Server, program
 from tests.harness.waiting import free_port, listening, until
@@ -23,6 +23,7 @@ from tests.harness.waiting import free_port, listening, until
 TARGETS = ("replyq", "dbos", "temporal", "celery")
 RIVAL_PACKAGES = {"dbos": "dbos", "temporal": "temporalio"}
 TURNS_AT_ONCE = 32
+LIVE_WORKERS = "SELECT count(*) FROM leases WHERE role = 'worker' AND expires_at > date_part('epoch', now())"
 # A benchmark's senders are far quicker than people, and no rival limits them.
 UNLIMITED = {"limits": {"messages_per_minute": 1_000_000, "backlog": 1_000_000}}
 
@@ -138,12 +139,11 @@ class Rig(ExitStack):
 
 
 def _start(app: Installation, count: int) -> list[Program]:
-    if app.cli("migrate").code:
-        raise Wrong("the migration failed")
+    app.succeed("migrate")
     workers = [app.start("worker") for _ in range(count)]
     if app.command == REPLYQ:
         app.start("beat")
     app.start("gateway")
     if app.command == REPLYQ:
-        until(lambda: app.sql("SELECT count(*) FROM leases WHERE role = 'worker'")[0][0] == count, 60)
+        until(lambda: app.sql(LIVE_WORKERS)[0][0] >= count, 60)
     return workers

@@ -1,4 +1,4 @@
-"""All that is outside the target: people, Telegram and the model. It times each message, and checks its reply."""
+"""What is outside the target: people, Telegram and the model. It times each message and checks its reply."""
 
 import asyncio
 import itertools
@@ -67,7 +67,7 @@ class World:
         self._undelivered: dict[int, deque[Message]] = {}
         self._ready: asyncio.Queue[int] = asyncio.Queue()  # chats with a webhook to deliver, and none in flight
         self._ids = itertools.count(1)
-        self._chats = itertools.count(1)
+        self._chats = (chat for chat in itertools.count(1) if chat not in self._turns)
         self._loop = asyncio.get_running_loop()
         self._problem: asyncio.Future[str] = self._loop.create_future()
 
@@ -115,7 +115,7 @@ class World:
         return messages
 
     async def one_by_one(self, chats: Iterable[int]) -> list[Message]:
-        """Waits for each reply, and then a random moment, so as not to fall into step with a target's polling."""
+        """Waits for each reply, and then a random moment, to stay out of step with a target's polling."""
         pauses, messages = random.Random(0), []
         for chat in chats:
             messages += await self.burst([chat])
