@@ -25,8 +25,12 @@ celery = Celery(broker=app.SETTINGS["broker_url"])
 celery.conf.update(
     task_acks_late=True,
     task_ignore_result=True,
-    broker_transport_options={"visibility_timeout": LEASE_SECONDS},
-    worker_send_task_events=False,
+    broker_transport_options={
+        "visibility_timeout": LEASE_SECONDS,
+        # By default, a dead worker's tasks are looked for every 100 s.
+        "unacked_restore_interval": 1,
+        "unacked_restore_throttle": 1,
+    },
 )
 locks = redis.Redis.from_url(app.SETTINGS["broker_url"], max_connections=2 * app.TURNS_AT_ONCE)
 connections: queue.LifoQueue[psycopg.Connection] = queue.LifoQueue()
