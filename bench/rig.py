@@ -7,12 +7,14 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator
-from contextlib import ExitStack, asynccontextmanager, closing, contextmanager
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+
+import psycopg
 
 from bench.programs import REPLYQ, Installation, Program, cpu_seconds
 from bench.world import World
@@ -92,7 +94,8 @@ class Rig(ExitStack):
         try:
             yield url
         finally:
-            self.postgres.sql(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+            with suppress(psycopg.OperationalError):  # Ctrl-C reaches PostgreSQL too
+                self.postgres.sql(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
 
     @contextmanager
     def running(

@@ -10,6 +10,7 @@ from bench.rig import Rig
 from bench.seed import FIRST_CHAT, seed
 from tests.fakes.telegram import FakeTelegram
 
+SIZES = (1, 10)
 USUAL_REQUESTS = 10_000
 LEAST_REQUESTS = 5000  # enough that some are held
 
@@ -28,7 +29,7 @@ COMMANDS = (
 def operating(rig: Rig) -> Figures:
     """API routes (median of 3) and commands (once) on 10,000 stored requests, and on 100,000"""
     figures: Figures = {}
-    for size in (1, 10):
+    for size in SIZES:
         with rig.database() as url, FakeTelegram() as telegram:
             seed(url, max(rig.scaled(USUAL_REQUESTS * size), LEAST_REQUESTS), waiting=10)
             channel = telegram.settings() | {"allow": ["*"]}
