@@ -90,7 +90,7 @@ LINES = [json.dumps(event, ensure_ascii=False) for event in EVENTS]
     "text",
     [
         "\ufeff" + "\r\n".join(LINES) + "\r\n",
-        "\n\n" + "\n \t\n".join(LINES),
+        "\n\r" + "\r \t\n".join(LINES),
         "\ufeff\r\n" + json.dumps(EVENTS, indent=2).replace("\n", "\r\n"),
         json.dumps({"about": [1], "events": EVENTS}, indent=1),
         json.dumps({"events": EVENTS}),

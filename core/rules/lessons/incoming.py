@@ -108,6 +108,8 @@ def checked(value: Any, place: str) -> Event:
         advice = problem["msg"].removeprefix("Value error, ")
         if problem["type"].startswith("union_tag"):
             key, advice = "type", "must be failure_observed, guard_evidence, exposure or operator_action"
+        elif problem["type"].startswith("datetime"):
+            advice = "must be like 2026-01-31 or 2026-01-31T09:00:00Z"
         elif problem["type"] == "string_pattern_mismatch":
             advice = "must not hold a NUL character"
         raise ReplyqError(": ".join(filter(None, (place, key, advice)))) from None
@@ -128,7 +130,7 @@ def parse(content: bytes) -> list[Event]:
 
 
 def _values(text: str) -> Iterator[tuple[int, Any]]:
-    lines = text.split("\n")
+    lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
     first = next(filter(None, map(str.strip, lines)), "")
     if first.startswith("[") or first == "{" or re.match(r'\{.*?"events"\s*:\s*\[', first):
         yield from _of_document(text)
