@@ -3,16 +3,17 @@
 import asyncio
 import time
 from collections.abc import Sequence
+from functools import partial
 
 from config.settings import Settings
 from core.agents.protocol import Action, Json
-from core.errors import Failure, StoreDown
+from core.errors import Failure
 from core.flow.memory import Memory, Retrieval
 from core.flow.turn import RecordedTurn
 from core.rules.lessons.relevance import briefing
 from core.rules.lessons.runs import Report, calls_of
 from core.rules.steps import began_work
-from core.store.database import Database
+from core.store.database import Database, outwait
 from core.store.ledger import Ledger
 from core.store.lessons import reports
 from core.store.records import Request, Step
@@ -62,10 +63,7 @@ async def recall(turn: RecordedTurn, text: str) -> str:
         return ""
     if turn.database not in _recallers:
         _recallers[turn.database] = Recaller(Memory(turn.attempt.settings, turn.database))
-    try:
-        found = await _recallers[turn.database].retrieve(revision, run.request, text)
-    except StoreDown:
-        raise Failure("store_unavailable", "the store did not answer the search for lessons") from None
+    found = await outwait(partial(_recallers[turn.database].retrieve, revision, run.request, text))
     if found.status == "UNAVAILABLE":
         raise Failure("lessons_unavailable", str(found.detail))
     if not found.lessons:
