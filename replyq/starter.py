@@ -73,7 +73,7 @@ def write_starter(path: Path, answers: dict[str, str], allow: Sequence[str], com
 
 
 def _variables(answers: dict[str, str]) -> dict[str, str]:
-    variables = {}
+    variables: dict[str, str] = {}
     provider = answers.get("model", "").partition(":")[0]
     if "base_url" in answers or provider == "ollama":
         variables |= {"REPLYQ_AGENTS__ASSISTANT__API_KEY": answers["api_key"]} if "api_key" in answers else {}

@@ -31,7 +31,7 @@ def backlog(app: Celery, queue: str) -> int:
 
 
 class Metronome(Scheduler):
-    """Ticks on the monotonic clock: Celery's own scheduler stands still after the wall clock has stepped back."""
+    """Ticks on the monotonic clock: Celery's scheduler stands still if the wall clock steps back."""
 
     producer: Any = None  # the base class would block on a connection of its own
 

@@ -91,6 +91,7 @@ class Attempt:
         task = asyncio.create_task(write)
         self._writes.add(task)
         task.add_done_callback(self._writes.discard)
+        task.add_done_callback(lambda done: done.cancelled() or done.exception())  # nobody may be waiting now
         return asyncio.shield(task)
 
     def save_later(self, save: Save) -> None:

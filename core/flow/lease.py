@@ -11,6 +11,7 @@ import time
 import structlog
 
 from core.errors import StoreDown
+from core.flow.vigil import Vigil
 from core.store import leases
 from core.store.database import Database
 from core.store.records import Json
@@ -35,6 +36,7 @@ class WorkerLease:
         self._unbroken = (0.0, 0.0)  # from and until, on the monotonic clock
         self._mended_at: float | None = None
         self._ending = threading.Event()
+        self._vigil = Vigil(self.name)
         self._renew()
         self._mended_at = None
         self._thread = threading.Thread(target=self._beat, name="heartbeat", daemon=True)
@@ -62,6 +64,7 @@ class WorkerLease:
     def end(self) -> None:
         self._ending.set()
         self._thread.join(timeout=1)
+        self._vigil.end()
         with contextlib.suppress(StoreDown):
             self._database.write(leases.release, self.name, self.name)
 

@@ -6,7 +6,7 @@ from functools import partial
 import structlog
 
 from config.settings import Settings
-from core.flow import delivery, recovery
+from core.flow import delivery, recovery, vigil
 from core.flow.worker import Worker
 from core.store import due, leases
 from core.store.ledger import Ledger
@@ -20,6 +20,9 @@ log = structlog.get_logger()
 async def sweep(worker: Worker, busy_queues: list[str], only: str | None = None) -> None:
     """With `only`, that one conversation is all it touches."""
     database = worker.database
+    for lease in await database.aread(leases.alive, "worker"):
+        if vigil.has_died(lease.id):
+            await database.awrite(leases.release, lease.id, lease.id)
     if worker.lease.can_judge_others:
         reap = partial(_reap, settings=worker.settings)
         abandoned = await database.aread(due.abandoned, only)

@@ -31,7 +31,7 @@ def execute(connection: sa.Connection, sql: str, parameters: Any = (), *, many: 
 class Lookup:
     """A query that is compiled once. Its only parameters are those that each call names."""
 
-    def __init__(self, statement: sa.SelectBase[Any]) -> None:
+    def __init__(self, statement: sa.SelectBase) -> None:
         self._statement = statement
         self._compiled = cache(self._compile)
 
