@@ -13,12 +13,18 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, TypeVar
 
+from core.errors import Failure
 from core.rules.steps import Approvers, Effect
 
 Json = dict[str, Any]
 T = TypeVar("T")
 
 LONGEST_ANSWER = 1_000_000
+
+
+def refuse_too_long(characters: int) -> None:
+    if characters > LONGEST_ANSWER:
+        raise Failure("answer_too_long", f"over {LONGEST_ANSWER} characters", kind="permanent")
 
 
 class Suspended(BaseException):

@@ -11,7 +11,7 @@ import structlog
 from config.settings import Settings
 from core import tracing
 from core.agents import Agents
-from core.agents.protocol import LONGEST_ANSWER
+from core.agents.protocol import refuse_too_long
 from core.channels import Channels
 from core.errors import Failure, NotFound, StoreDown
 from core.flow import learning, recovery
@@ -143,8 +143,7 @@ class Worker:
         text = storable(await self.agents[run.request.agent].run(brief, turn))
         if not text.strip():
             raise Failure("empty_answer", kind="permanent")
-        if len(text) > LONGEST_ANSWER:
-            raise Failure("answer_too_long", f"over {LONGEST_ANSWER} characters", kind="permanent")
+        refuse_too_long(len(text))
         return Answered(text, "\n\n".join([brief.prompt.text, *turn.progress.steered]))
 
     def _give_up(self, ledger: Ledger, claim: Claim) -> None:

@@ -16,7 +16,7 @@ import structlog
 from core.errors import StoreDown
 from core.store import leases, tallies
 from core.store.batch import PLANNER_SETTINGS, Batch, Change, Rollback
-from core.store.database import RETRY_SECONDS, Database
+from core.store.database import IDLE_SECONDS, RETRY_SECONDS, Database
 from core.store.directory import Directory
 from core.store.ledger import Ledger, Ring, Shared
 
@@ -25,6 +25,7 @@ Bell = Callable[[Sequence[Ring]], None]
 Job = tuple[Change[Any], asyncio.Future[Any]]
 
 LARGEST_BATCH = 256
+LONGEST_IDLE = 320
 TALLY_SECONDS = 1.0
 
 log = structlog.get_logger()
@@ -102,14 +103,15 @@ class Committer:
 
     def _commit(self, changes: list[Change[Any]]) -> list[Any]:
         in_doubt: tuple[Shared, list[Any]] | None = None
-        failures = 0
+        failures, idle_seconds = 0, IDLE_SECONDS
         self._commits += 1
         stamp = partial(leases.stamp, worker=self._worker, commit=self._commits) if self._worker else None
         while True:
+            began = time.monotonic()
             try:
                 with self._database.outages():
                     connection = self._connection = self._connection or self._database.engine.connect()
-                with self._database.begin(connection, PLANNER_SETTINGS):
+                with self._database.begin(connection, PLANNER_SETTINGS, idle_seconds):
                     # A COMMIT whose answer was lost may have gone through. Its stamp tells.
                     if in_doubt is None or leases.last_commit(connection, self._worker) != self._commits:
                         in_doubt = None
@@ -120,6 +122,8 @@ class Committer:
             except StoreDown as error:
                 self._disconnect()
                 failures += 1
+                if time.monotonic() > began + idle_seconds:  # it may simply need that long, and must not loop
+                    idle_seconds = min(idle_seconds * 2, LONGEST_IDLE)
                 if failures == 2:  # the first may be only a stale connection or a deadlock
                     log.warning("store_down", cause=str(error))
                     if not self._worker:

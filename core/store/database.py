@@ -24,7 +24,7 @@ T = TypeVar("T")
 READERS = 4
 RETRY_SECONDS = 0.2
 # A frozen process must not keep its row locks for longer than its lease.
-_BEGIN_ON_POSTGRESQL = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'"
+IDLE_SECONDS = 5
 
 
 class Database:
@@ -79,8 +79,11 @@ class Database:
             yield connection
 
     @contextmanager
-    def begin(self, connection: Connection, postgresql_settings: str = "") -> Iterator[None]:
-        statement = "BEGIN IMMEDIATE" if self.is_sqlite else _BEGIN_ON_POSTGRESQL + postgresql_settings
+    def begin(
+        self, connection: Connection, postgresql_settings: str = "", idle_seconds: int = IDLE_SECONDS
+    ) -> Iterator[None]:
+        limited = f"BEGIN; SET LOCAL idle_in_transaction_session_timeout = '{idle_seconds}s'"
+        statement = "BEGIN IMMEDIATE" if self.is_sqlite else limited + postgresql_settings
         with self._writer, self.outages():
             try:
                 if not connection.in_transaction():

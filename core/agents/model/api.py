@@ -13,7 +13,7 @@ import httpx2
 from core.agents.model.dialogue import Dialogue, Response
 from core.agents.model.endpoint import Endpoint
 from core.agents.model.failures import refusal
-from core.agents.protocol import LONGEST_ANSWER, Json
+from core.agents.protocol import Json, refuse_too_long
 from core.errors import Failure
 
 CONNECT_SECONDS = 10
@@ -47,8 +47,7 @@ class Progress:
     def counted(self, piece: str) -> str:
         """For every piece of a stream, text or not, so that an endless one is cut off."""
         self._size += len(piece)
-        if self._size > LONGEST_ANSWER:
-            raise Failure("answer_too_long", f"over {LONGEST_ANSWER} characters", kind="permanent")
+        refuse_too_long(self._size)
         return piece
 
 

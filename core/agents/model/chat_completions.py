@@ -4,7 +4,6 @@ import json
 from base64 import b64encode
 from typing import Any
 
-import httpx2
 import openai
 import orjson
 
@@ -12,7 +11,7 @@ from core.agents.model.api import Api, Model, Progress, cut_short
 from core.agents.model.dialogue import Dialogue, Response, Round
 from core.agents.model.endpoint import Endpoint
 from core.agents.model.failures import refusal
-from core.agents.protocol import Json, Prompt
+from core.agents.protocol import Json, Prompt, refuse_too_long
 from core.tools.table import Call
 
 # They describe this machine, no server needs them, and each costs CPU time on every call.
@@ -20,6 +19,8 @@ TELEMETRY = [
     f"X-Stainless-{name}"
     for name in ("Lang", "Package-Version", "OS", "Arch", "Runtime", "Runtime-Version", "Async")
 ]
+
+BYTES_A_CHARACTER = 12  # at most, as two JSON escapes
 
 
 class ChatCompletions(Api):
@@ -33,24 +34,22 @@ class ChatCompletions(Api):
 
     async def exchange(self, model: Model, dialogue: Dialogue, progress: Progress, options: Json) -> Response:
         # `post` with bytes in and JSON out skips the SDK's typed layers, which cost more than the call itself.
-        body = self.body(model, dialogue)
-        if not progress.show:
-            whole = await self.client.post(
-                self.url, cast_to=httpx2.Response, content=orjson.dumps(body), options=options
-            )
-            return self.read(model, json.loads(whole.content), progress)
-        content = orjson.dumps({"stream": True, "stream_options": {"include_usage": True}} | body)
+        streamed = {"stream": True, "stream_options": {"include_usage": True}} if progress.show else {}
         async with await self.client.post(
             self.url,
             cast_to=object,
-            content=content,
+            content=orjson.dumps(streamed | self.body(model, dialogue)),
             options=options,
             stream=True,
             stream_cls=openai.AsyncStream[object],
         ) as stream:
-            if stream.response.headers.get("content-type", "").startswith("application/json"):
-                return self.read(model, json.loads(await stream.response.aread()), progress)
-            return self.read(model, await _assembled(stream, progress), progress)
+            if streamed and not stream.response.headers.get("content-type", "").startswith("application/json"):
+                return self.read(model, await _assembled(stream, progress), progress)
+            whole = bytearray()
+            async for piece in stream.response.aiter_bytes():
+                whole += piece
+                refuse_too_long(len(whole) // BYTES_A_CHARACTER)
+        return self.read(model, json.loads(whole), progress)
 
     def body(self, model: Model, dialogue: Dialogue) -> Json:
         messages: list[Json] = (
@@ -91,6 +90,7 @@ class ChatCompletions(Api):
         if finish in ("error", "abort", "insufficient_system_resource"):
             raise cut_short()
         response = Response(model=model.label, text=_text(message.get("content")), finish="stop")
+        refuse_too_long(len(response["text"]))
         if finish == "content_filter" or message.get("refusal"):
             response["finish"] = "filtered"
         elif finish == "length":

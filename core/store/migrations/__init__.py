@@ -45,7 +45,7 @@ def _upgrade(database: Database) -> None:
     with database.connect() as connection:
         if database.is_sqlite:
             connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-        with database.begin(connection, "; SET LOCAL idle_in_transaction_session_timeout = 0"):
+        with database.begin(connection, idle_seconds=0):
             if not database.is_sqlite:
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
             config = Config(attributes={"connection": connection})
