@@ -12,6 +12,7 @@ from typing import Any
 import structlog
 from celery import Celery, bootsteps, signals
 from celery.beat import Service
+from celery.concurrency import get_implementation
 from celery.worker import state
 
 from config.broker import UPKEEP, queue_name
@@ -52,6 +53,8 @@ def standalone_app(settings: Settings) -> Celery:
     class Engine(bootsteps.StartStopStep):
         def __init__(self, worker: Any, **options: Any) -> None:
             super().__init__(worker, **options)
+            if worker.pool_cls is not get_implementation("threads"):
+                raise SystemExit("Error: replyq needs Celery's thread pool; leave out --pool")
             queues = [name.removeprefix(queue_name("")) for name in app.amqp.queues.consume_from]
             try:
                 slots = settings.worker.model_copy(update={"concurrency": worker.concurrency})

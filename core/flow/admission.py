@@ -44,7 +44,7 @@ class Admission:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._minute = 0
-        self._arrivals: Counter[tuple[str, str]] = Counter()
+        self._arrivals: Counter[tuple[str, str, str, bool]] = Counter()
 
     def admit(self, ledger: Ledger, arrival: Arrival) -> Admitted:
         settings, message = self._settings, arrival.message
@@ -109,7 +109,7 @@ class Admission:
         if (minute := int(ledger.now // 60)) != self._minute:
             self._minute, self._arrivals = minute, Counter()
         # Commands count apart, so that someone who is over the limit can still stop a turn.
-        counted = conversation.channel + "/" * bool(arrival.command), sender
+        counted = conversation.channel, conversation.chat, sender, arrival.command is not None
         self._arrivals[counted] += 1
         if self._arrivals[counted] > limits.messages_per_minute:
             return "too_fast"
