@@ -56,6 +56,12 @@ LINES = {
     "undelivered": "Gave up on sending the {what}",
     "resent": "Sending again",
 }
+# Steps that a person ended.
+DECISIONS = {
+    ("step_done", "read"): "Got a decision on {label}",
+    ("step_done", "write"): "Settled {label} as done",
+    ("step_failed", "write"): "Settled {label} as not done",
+}
 REMARKS = {"seconds": " in {:g} s", "detail": " ({})", "error": " ({})", "into": " ({})", "by": ", by {}"}
 
 OUTLOOKS = {
@@ -79,7 +85,8 @@ def describe(entry: Entry) -> str:
     values["why"] = REASONS.get(values["reason"], values["reason"])
     values["wait"] = f"{max(data.get('due_at', 0) - entry.at, 0):.4g} s"
     remarks = (remark.format(data[name]) for name, remark in REMARKS.items() if data.get(name))
-    return LINES.get(entry.kind, entry.kind).format_map(values) + "".join(remarks)
+    decided = DECISIONS.get((entry.kind, values["effect"])) if data.get("by") else None
+    return (decided or LINES.get(entry.kind, entry.kind)).format_map(values) + "".join(remarks)
 
 
 def outlook(request: Request, delivery: str | None) -> tuple[str, list[str]]:
