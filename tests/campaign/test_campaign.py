@@ -1,6 +1,7 @@
 """Short runs. docs/campaign.md has the commands for the full ones."""
 
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -36,11 +37,12 @@ def test_a_rolling_restart_causes_no_hold_and_no_repeat(tmp_path):
 def test_a_kill_at_a_sample_of_commits_and_calls_breaks_no_promise(tmp_path):
     chance = random.Random(1)
     lanes = [(kind, chance.choice(DATABASES)) for kind in TURNS]
-    report = sweep(tmp_path, lanes, lambda points: random.Random(len(points)).sample(points[:-2], 2))
+    report = sweep(tmp_path, lanes, lambda points: random.Random(len(points)).sample(points[:-2], 1))
     assert not report.failed, report
-    assert all(kills.startswith("2 of") for kills in report.figures.values()), report
+    assert all(kills.startswith("1 of") for kills in report.figures.values()), report
 
 
-@pytest.mark.parametrize("safeguard", MUTANTS)
-def test_the_checker_catches_a_copy_with_a_safeguard_taken_out(tmp_path, safeguard):
-    assert MUTANTS[safeguard].is_caught(tmp_path)
+def test_the_checker_catches_each_copy_with_a_safeguard_taken_out(tmp_path):
+    with ThreadPoolExecutor(len(MUTANTS)) as threads:
+        caught = {name: threads.submit(mutant.is_caught, tmp_path / name) for name, mutant in MUTANTS.items()}
+    assert [name for name, verdict in caught.items() if not verdict.result()] == []

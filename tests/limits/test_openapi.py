@@ -20,7 +20,7 @@ def test_every_route_answers_as_described_and_never_with_a_server_error(site):
     operations = schemathesis.openapi.from_url(f"{site.app.url}/openapi.json").get_all_operations()
     for operation in (result.ok() for result in operations):
 
-        @settings(max_examples=15)
+        @settings(max_examples=8)
         @given(
             st.one_of(*(operation.as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode))
         )

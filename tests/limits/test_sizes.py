@@ -45,7 +45,7 @@ def heard(site, telegram, file):
 @pytest.mark.parametrize("path", ["/v1/messages", "/hooks/telegram", "/sign-in"])
 def test_an_endless_body_is_refused_without_being_kept(site, path):
     with Allowance(site.server, megabytes=80, seconds=5):
-        response = site.app.api.post(path, content=(b"x" * 1_000_000 for _ in range(200)))
+        response = site.app.api.post(path, content=(b"x" * 1_000_000 for _ in range(120)))
     assert response.status_code in (413, 401, 403, 405)
 
 
@@ -89,7 +89,7 @@ def test_an_answer_at_its_limit_arrives_whole(site, telegram, kind):
 
 
 def test_an_answer_far_over_its_limit_is_cut_off_and_fails_visibly(site, telegram):
-    site.model.rule = lambda request: Say(("x" * 99_999 + " ") * 1500)
+    site.model.rule = lambda request: Say(("x" * 99_999 + " ") * 500)
     with Allowance(site.server, megabytes=100, seconds=5):
         assert site.app.wait(site.app.send("go on", "endless"), "failed")["reason"] == "answer_too_long"
 

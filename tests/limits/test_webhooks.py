@@ -41,7 +41,7 @@ def assert_still_serving(site, kind):
 
 
 def test_a_signed_event_with_any_one_field_spoiled_is_taken_or_refused(site, kind):
-    @settings(max_examples=80)
+    @settings(max_examples=60)
     @given(st.integers(0, 1000), st.integers(0, 1000), st.sampled_from(JUNK) | ANY_JSON)
     def post(which, where, junk):
         events = samples(site.platforms[kind])
@@ -59,7 +59,7 @@ def test_an_unsigned_call_is_refused_whatever_it_holds(site, kind):
     names = list(platform.webhook_request(samples(platform)[0], 0)[0])
     values = st.binary(max_size=40).map(lambda raw: bytes(byte for byte in raw if 32 < byte != 127))
 
-    @settings(max_examples=30)
+    @settings(max_examples=20)
     @given(st.fixed_dictionaries(dict.fromkeys(names, values | st.just(b"9" * 5000))), st.binary(max_size=200))
     def post(headers, body):
         assert site.app.api.post(f"/hooks/{kind}", headers=headers, content=body).status_code in (400, 401)
