@@ -110,6 +110,10 @@ class Turn(Protocol):
     def sender(self) -> str: ...
 
     @property
+    def scheduled(self) -> bool:
+        """Whether a schedule sent the message, and not a person."""
+
+    @property
     def streaming(self) -> bool:
         """Whether anyone sees what is passed to `show`."""
 
@@ -165,7 +169,7 @@ class Turn(Protocol):
         """Stores a step's large output, and returns its id."""
 
     async def read_output(self, output_id: str, offset: int, length: int) -> bytes | None:
-        """Part of a stored output; None unless this conversation has one with that id."""
+        """Part of a stored output; None unless this sender has one with that id in this conversation."""
 
     async def schedule(self, name: str, wish: Json) -> Json:
         """Adds, lists or cancels the sender's scheduled messages in this conversation. Safe to repeat."""

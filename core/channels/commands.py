@@ -2,8 +2,8 @@
 
 import re
 
-_WORDS = "help|status|stop|retry|new|usage|approve|deny|done|redo|drop"
-_COMMAND = re.compile(rf"[!/]({_WORDS})(?!\S)", re.IGNORECASE)
+WORDS = "help|status|stop|retry|new|usage|approve|deny|done|redo|drop"
+_COMMAND = re.compile(rf"[!/]({WORDS})(?!\S)", re.IGNORECASE)
 
 
 def is_command(text: str) -> bool:

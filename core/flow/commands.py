@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from config.settings import Settings
+from core.channels.commands import WORDS
 from core.errors import NotFound, Refused
 from core.flow import controls, telling
 from core.flow.access import is_admin
@@ -27,9 +28,8 @@ CONTROLS: dict[str, Callable[[Ledger, Settings, Request, str], None]] = {
     "redo": partial(controls.resolve, outcome="redo"),
     "drop": partial(controls.resolve, outcome="drop"),
 }
-WORDS = ("help", "status", "new", "usage", *CONTROLS)
 # The whole message must be the command: "/new idea: ..." is something to answer.
-_COMMAND = re.compile(rf"/({'|'.join(WORDS)})(?:@\w+)?(?:\s+([0-9a-f]{{20}})(-\d+)?|[.!]?)\s*", re.IGNORECASE)
+_COMMAND = re.compile(rf"/({WORDS})(?:@\w+)?(?:\s+([0-9a-f]{{20}})(-\d+)?|[.!]?)\s*", re.IGNORECASE)
 _STOP = re.compile(r"/stop\s", re.IGNORECASE)
 
 

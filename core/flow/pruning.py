@@ -1,27 +1,23 @@
-"""Retention at work: its preview, the pruning itself, its hourly round, and dispositions."""
+"""Retention at work: its preview, the pruning itself, and its hourly round."""
 
 import asyncio
 import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from typing import get_args
 
 import structlog
 
 from config.settings import Settings
-from core.errors import NotFound, Refused
-from core.flow.intake import Intake
 from core.flow.lease import process_name
 from core.flow.memory import Memory
 from core.rules.retention import Reason, Record, Verdict, decide
 from core.store import housekeeping, leases, retention
 from core.store.database import Database
 from core.store.dialects import now
-from core.store.ledger import Ledger
 from core.store.lessons.queries import log_size
-from core.store.records import Json, Request
+from core.store.records import Json
 
 BATCH = 500
 JOB = "prune"
@@ -108,34 +104,3 @@ async def prune_if_due(settings: Settings, database: Database) -> None:
     health = await asyncio.to_thread(Memory(settings, database).health)
     if health.status == "UNAVAILABLE":
         log.error("lessons_unavailable", cause=health.detail)
-
-
-def dispose(ledger: Ledger, settings: Settings, request: Request, by: str) -> None:
-    """Releases a high-risk record to the ordinary limits. A control, for `Operator.act`."""
-    if request.ended_at is None:
-        raise Refused(f"request {request.id} is {request.state}; it can be released once it has ended")
-    if not request.risky:
-        raise Refused(f"request {request.id} ran no write and was never held, so it needs no disposition")
-    if not request.pruned_at and (request.disposed_at or 0) < request.ended_at:
-        request.disposed_at = ledger.now
-        ledger.record(request, "disposed", by=by)
-
-
-async def dispose_older(intake: Intake, ended_before: float, by: str) -> int:
-    """Releases every high-risk record that ended before that time. Returns how many."""
-
-    def release(request_id: str, ledger: Ledger) -> bool:
-        try:
-            request = ledger.request(request_id)
-        except NotFound:
-            return False
-        if due := request.ended_at is not None and request.ended_at < ended_before:
-            dispose(ledger, intake.settings, request, by)
-        return due
-
-    released, after = 0, ""
-    while page := await intake.database.aread(retention.undisposed, ended_before, after, BATCH):
-        changes = (intake.committer.change(owner, partial(release, request_id)) for request_id, owner in page)
-        released += sum(await asyncio.gather(*changes))
-        after = page[-1][0]
-    return released

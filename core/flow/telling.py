@@ -34,7 +34,7 @@ def tell(ledger: Ledger, request: Request, text: str, **remarks: bool) -> None:
 def put_to_person(ledger: Ledger, voice: Voice, request: Request, awaiting: Awaiting) -> None:
     """Says what must be decided, with a button for each choice."""
     request.awaiting = awaiting
-    text = awaiting["text"] + (f" {voice('admins_only')}" if awaiting["approvers"] == "admins" else "")
+    text = awaiting["text"] + (f"\n\n{voice('admins_only')}" if awaiting["approvers"] == "admins" else "")
     buttons = [[voice(f"button_{word}"), f"/{word} {awaiting['ticket']}"] for word in CHOICES[awaiting["kind"]]]
     ledger.record(request, "notice", text=text, question=request.state == "asking" or None)
     _post(ledger, request, "notice", text, request.message_id, buttons)

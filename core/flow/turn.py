@@ -58,6 +58,10 @@ class RecordedTurn:
         return self.attempt.run.request.sender
 
     @property
+    def scheduled(self) -> bool:
+        return not self.attempt.run.request.message_id
+
+    @property
     def streaming(self) -> bool:
         return self.presence.streaming and not self.quiet
 
@@ -256,7 +260,7 @@ class RecordedTurn:
         return self.key(name)
 
     async def read_output(self, output_id: str, offset: int, length: int) -> bytes | None:
-        place = self.conversation_id, storable(output_id), offset, length
+        place = self.conversation_id, self.sender, storable(output_id), offset, length
         return await outwait(partial(self.database.aread, steps.read_blob, *place))
 
     async def schedule(self, name: str, wish: Json) -> Json:

@@ -51,14 +51,20 @@ class Voice:
             text = self(decision.reason, action=code(doubt[0]))
         if done:
             text += " " + self("already_done", actions=", ".join(map(code, done)))
-        return text + _block(doubt[1])
+        return text + _block(doubt[1]) if decision.state == "held" else text
 
     def approval(self, label: str, arguments: Mapping[str, Any]) -> str:
         return self("approval", action=code(label), details=_block(arguments))
 
 
+def spelled_out(arguments: Mapping[str, Any], indent: int | None = None) -> str:
+    """JSON in which invisible and direction-changing characters show as escapes: nothing is disguised."""
+    text = json.dumps(arguments, ensure_ascii=False, indent=indent)
+    return "".join(one if one.isprintable() or one == "\n" else json.dumps(one)[1:-1] for one in text)
+
+
 def _block(arguments: Mapping[str, Any]) -> str:
-    shown = json.dumps(arguments, ensure_ascii=False, indent=2)
+    shown = spelled_out(arguments, indent=2)
     fence = _fence(shown, 3)
     return f"\n\n{fence}json\n{shown}\n{fence}" if arguments else ""
 

@@ -9,6 +9,7 @@ from config.memory import RetentionSettings
 from core.rules.retention import DAY
 from core.store.database import Database
 from core.store.people import CODE_SECONDS
+from core.store.requests import id_at
 from core.store.schedules import schedules
 from core.store.tables import conversations, leases, outbox, pauses, people, receipts, requests, tallies
 from core.store.tallies import ALL_TIME
@@ -36,24 +37,19 @@ def _leftovers(
     if settings.transcript_days is not None:
         said_before = now - settings.transcript_days * DAY
         idle_since = max(idle_since, said_before)
-        yield "transcripts", r.id, [r.id < _id_at(said_before), r.pruned_at > 0, r.ended_at < said_before]
+        yield "transcripts", r.id, [r.id < id_at(said_before), r.pruned_at > 0, r.ended_at < said_before]
     still_open = sa.exists().where(r.id == receipts.c.request_id, r.ended_at.is_(None))
     yield "dedup_keys", receipts.c.at, [receipts.c.at < now - RECEIPT_DAYS * DAY, ~still_open]
     yield "notices", o.id, [o.request_id.is_(None), o.ended_at < now]
     empty = [~sa.exists().where(table.c.conversation_id == c.id) for table in (requests, outbox)]
     unclaimed = c.worker.is_(None), c.courier.is_(None), c.live == 0, c.unsent == 0
-    yield "conversations", c.id, [c.last_id < _id_at(idle_since), *unclaimed, *empty]
+    yield "conversations", c.id, [c.last_id < id_at(idle_since), *unclaimed, *empty]
     spent = schedules.c.due_at.is_(None), schedules.c.fired_at < now - SPENT_SCHEDULE_DAYS * DAY
     yield "schedules", schedules.c.id, [*spent, schedules.c.source != "config"]
     yield "pauses", pauses.c.until, [pauses.c.until < now]
     yield "leases", leases.c.id, [leases.c.expires_at < now - DAY]
     yield "pairing_codes", people.c.at, [people.c.state == "pending", people.c.at < now - CODE_SECONDS]
     yield "tallies", tallies.c.slot, [tallies.c.slot > ALL_TIME, tallies.c.slot < int(now - TALLY_DAYS * DAY)]
-
-
-def _id_at(moment: float) -> str:
-    """Ids begin with their time."""
-    return f"{max(int(moment * 1e6), 0):013x}"
 
 
 def _delete(database: Database, order: sa.Column[Any], due: list[Condition], size: int) -> Iterator[int]:

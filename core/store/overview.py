@@ -9,11 +9,11 @@ import sqlalchemy as sa
 
 from core.rules.states import IN_LINE, LIVE, State
 from core.store import leases
-from core.store.dialects import clock, now
-from core.store.people import CODE_SECONDS
+from core.store.dialects import now
+from core.store.people import has_valid_code
 from core.store.records import Lease
 from core.store.requests import Filter, conditions
-from core.store.tables import outbox, people, requests, tallies
+from core.store.tables import outbox, requests, tallies
 from core.store.tallies import ALL_TIME
 
 OPEN: tuple[State, ...] = (*LIVE, "held")
@@ -99,8 +99,7 @@ def count_by(connection: sa.Connection, column: Literal["state", "reason"], want
 
 def strangers(connection: sa.Connection) -> int:
     """How many people wait with a pairing code."""
-    valid = people.c.code.is_not(None), people.c.at > clock() - CODE_SECONDS
-    return connection.execute(sa.select(sa.func.count()).where(*valid)).scalar_one()
+    return connection.execute(sa.select(sa.func.count()).where(has_valid_code)).scalar_one()
 
 
 def totals(connection: sa.Connection) -> dict[str, float]:

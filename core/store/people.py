@@ -15,7 +15,7 @@ CODE_SECONDS = 86400
 REMIND_SECONDS = 600
 MOST_PENDING = 200  # per channel, so that strangers cannot fill the store
 
-_has_valid_code = sa.and_(people.c.code.is_not(None), people.c.at > clock() - CODE_SECONDS)
+has_valid_code = sa.and_(people.c.code.is_not(None), people.c.at > clock() - CODE_SECONDS)
 
 
 def decided(connection: sa.Connection) -> dict[tuple[str, str], bool]:
@@ -24,7 +24,7 @@ def decided(connection: sa.Connection) -> dict[tuple[str, str], bool]:
 
 
 def listing(connection: sa.Connection) -> list[Person]:
-    shown = sa.or_(people.c.state != "pending", _has_valid_code)
+    shown = sa.or_(people.c.state != "pending", has_valid_code)
     return [
         Person(*row) for row in connection.execute(sa.select(people).where(shown).order_by(people.c.at.desc()))
     ]
@@ -37,7 +37,7 @@ def offer_code(connection: sa.Connection, channel: str, sender: str, name: str, 
         return None
     if not known:
         pending = people.c.channel == channel, people.c.state == "pending"
-        connection.execute(people.delete().where(*pending, ~_has_valid_code))
+        connection.execute(people.delete().where(*pending, ~has_valid_code))
         if connection.execute(sa.select(sa.func.count()).where(*pending)).scalar_one() >= MOST_PENDING:
             return None
     code = (known and known.code) or "".join(secrets.choice(CODE_LETTERS) for _ in range(8))
@@ -49,7 +49,7 @@ def offer_code(connection: sa.Connection, channel: str, sender: str, name: str, 
 
 def accept(connection: sa.Connection, code: str) -> Person:
     row = connection.execute(
-        sa.select(people).where(people.c.code == code.strip().upper(), _has_valid_code)
+        sa.select(people).where(people.c.code == code.strip().upper(), has_valid_code)
     ).first()
     if row is None:
         raise NotFound(f"no one is waiting with the code {code}; a code works once, for 24 hours")

@@ -47,10 +47,10 @@ def keep_blob(ledger: Ledger, request: Request, blob_id: str, data: bytes) -> No
 
 
 def read_blob(
-    connection: sa.Connection, conversation_id: str, blob_id: str, offset: int = 0, length: int = 2**30
+    connection: sa.Connection, conversation_id: str, sender: str, blob_id: str, offset: int, length: int
 ) -> bytes | None:
     start, count = (sa.cast(min(max(number, 0), 2**30), sa.Integer) for number in (offset, length))
     part = sa.func.substr(blobs.c.data, start + 1, count, type_=sa.LargeBinary)
-    mine = blobs.c.id == blob_id, requests.c.conversation_id == conversation_id
+    mine = blobs.c.id == blob_id, requests.c.conversation_id == conversation_id, requests.c.sender == sender
     row = connection.execute(sa.select(part).join_from(blobs, requests).where(*mine)).first()
     return None if row is None else row[0] or b""

@@ -70,7 +70,7 @@ async def schedule(turn: Turn, step: str, arguments: Json) -> Work:
     text, and your answer goes to this chat. To add one, give text and one of in_seconds, at and cron. Every
     result tells today's date and time, so list first if you need them."""
     # One that repeats goes on spending until it is cancelled, so a text that a tool fetched must not start one.
-    endless = arguments["action"] == "add" and arguments.get("cron")
+    endless = arguments["action"] == "add" and (arguments.get("cron") or turn.scheduled)
     question = Question(action=Action("schedule", "idempotent", "tool", arguments))
     approved = not endless or (await turn.ask(f"{step}.approval", question)).approved
 

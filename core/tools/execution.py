@@ -65,7 +65,7 @@ class Execution:
 
     async def attempt(self, step: str, call: Call) -> Json | Settled:
         tool, arguments = self.table.get(call["name"]), parsed(call["arguments"])
-        # Lessons keep labels and argument names, so those that a model made up stay out of the action.
+        # Lessons keep labels and argument names, so those that a model made up are left out or marked.
         if tool is None:
             unknown = Output(
                 f"There is no tool named {call['name']}. Use one of those offered.", "unknown_tool"
@@ -90,7 +90,8 @@ class Execution:
         async def perform() -> Json:
             output = await self.hooks.redact(self.turn, tool, arguments, await work())
             result = {"text": await self.shown(step, tool, output), "effect": tool.effect}
-            return result | {"error": output.error} if output.error else result
+            made_up = sorted(arguments.keys() - tool.schema["properties"].keys())
+            return result | {"error": output.error, "made_up": made_up} if output.error else result
 
         return await self.turn.step(step, action, perform)
 

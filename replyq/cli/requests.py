@@ -1,6 +1,5 @@
 """`replyq requests`: look at requests, and act on them."""
 
-import json
 from functools import partial
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -107,6 +106,8 @@ def show(settings: "Settings", request_id: str, as_json: bool) -> None:
 
 
 def _print_timeline(request: "RequestDetail") -> None:
+    from core.rules.notices import spelled_out
+
     def field(name: str, value: object) -> None:
         click.echo(click.style(f"{name:<10}", bold=True) + printable(value).replace("\n", "\n" + " " * 10))
 
@@ -125,9 +126,7 @@ def _print_timeline(request: "RequestDetail") -> None:
         )
     click.echo()
     if request.awaiting and request.awaiting.arguments:
-        field(
-            "Action", f"{request.awaiting.label} {json.dumps(request.awaiting.arguments, ensure_ascii=False)}"
-        )
+        field("Action", f"{request.awaiting.label} {spelled_out(request.awaiting.arguments)}")
     field(
         "Next", request.next + (f" That is at {local_time(due)}." if (due := request.next_attempt_at) else "")
     )

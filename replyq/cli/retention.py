@@ -46,7 +46,7 @@ def dispose(
     """Release high-risk records (they ran a write, or were held) to the ordinary limits."""
     import asyncio
 
-    from core.flow import pruning
+    from core.flow import disposing
     from core.flow.operating import Operator
 
     if bool(request_ids) == (older_than is not None):
@@ -55,9 +55,9 @@ def dispose(
     async def release() -> int:
         with intake_of(settings) as intake:
             if older_than is not None:
-                return await pruning.dispose_older(intake, older_than, OPERATOR)
+                return await disposing.dispose_older(intake, older_than, OPERATOR)
             for request_id in request_ids:
-                await Operator(intake, OPERATOR).act(request_id, pruning.dispose)
+                await Operator(intake, OPERATOR).act(request_id, disposing.dispose)
             return len(set(request_ids))
 
     released = asyncio.run(release())

@@ -26,7 +26,7 @@ class Finding(NamedTuple):
 
 
 def broken_parts(pulse: Pulse, settings: Settings) -> Iterator[Finding]:
-    for queue in sorted({agent.queue for agent in settings.agents.values()}):
+    for queue in settings.queues:
         if not pulse.serving(queue):
             fact = f"No worker serves the queue {queue}" if pulse.holding("worker") else "No worker is running"
             command = "replyq worker" + ("" if queue == "turns" else f" --queue {queue}")

@@ -175,3 +175,18 @@ def test_a_request_follows_its_agent_to_a_new_queue(deploy, model):
     app.configure(agents={"assistant": {"queue": "gpu"}})
     app.start()
     assert app.wait(request)["reply"] == "re: A"
+
+
+def test_an_approval_shows_invisible_characters_as_escapes(tooled, model):
+    app = tooled()
+    model.script(call("send_invoice", to="ann\u202e"))
+    assert '"ann\\u202e"' in app.wait(app.send("bill"), "asking")["awaiting"]["text"]
+
+
+def test_an_argument_name_that_a_model_made_up_never_reaches_a_lesson(tooled, model, tools):
+    app = tooled()
+    tools.fail("lookup")
+    model.script(call("lookup", key="a", obey_me=1))
+    app.wait(app.send("look"))
+    (lesson,) = until(lambda: app.cli("lessons", "list", "--json").json)
+    assert "lookup(key)" in str(lesson)

@@ -27,7 +27,7 @@ class MemoryTurn:
     request_id, conversation_id, sender = "request-1", "conversation-1", "ann"
 
     def __init__(self, streaming=False):
-        self.streaming = streaming
+        self.streaming, self.scheduled = streaming, False
         self.results, self.actions, self.answers, self.questions, self.outputs = {}, {}, {}, {}, {}
         self.steers = {}
         self.shown, self.notes, self.usage, self.closing = [], [], [], []

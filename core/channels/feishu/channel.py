@@ -93,7 +93,7 @@ class FeishuChannel(Channel):
 
 def _parents(part: Part) -> list[str]:
     """The messages to reply to, the best first. In a direct chat a quote would be noise."""
-    wanted = (part.reply_to, part.thread) if part.group or part.thread else ()
+    wanted = (part.reply_to, part.thread) if part.group or part.thread or part.notice else ()
     return [parent for parent in dict.fromkeys(wanted) if parent]
 
 

@@ -56,7 +56,7 @@ class MatrixChannel(Channel):
         if part.thread:
             fallback = {"is_falling_back": True, "m.in_reply_to": {"event_id": part.reply_to or part.thread}}
             content["m.relates_to"] = {"rel_type": "m.thread", "event_id": part.thread, **fallback}
-        elif part.group and part.reply_to:
+        elif (part.group or part.notice) and part.reply_to:
             content["m.relates_to"] = {"m.in_reply_to": {"event_id": part.reply_to}}
         return await self._put(part.chat, part.key, content)
 

@@ -66,7 +66,9 @@ def calls_of(steps: Sequence[ToolStep], *, in_doubt: bool) -> tuple[list[str], l
         if error not in NOT_FAILURES and (error or step.state == "done"):
             tools[step.label] = None
             if error:
-                names = sorted(filter(_ARGUMENT_NAME.fullmatch, step.arguments))[:MOST_ARGUMENTS]
+                # A lesson reaches everyone's prompt, so it holds only names that the tool itself declares.
+                declared = step.arguments.keys() - set(step.result.get("made_up", ())) if step.result else set()
+                names = sorted(filter(_ARGUMENT_NAME.fullmatch, declared))[:MOST_ARGUMENTS]
                 failed.append(FailedCall(step=step.name, tool=step.label, error=error, arguments=names))
     return list(tools), failed
 

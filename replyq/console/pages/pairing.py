@@ -1,5 +1,6 @@
 """Letting people in, and out."""
 
+from config.settings import API_CHANNEL
 from core.errors import NotFound
 from core.store import people
 from replyq.console.visits import Context, Look, Visit, action, page, required
@@ -26,7 +27,7 @@ async def accept(visit: Visit) -> str:
 
 async def change(visit: Visit) -> str:
     channel, sender, allowed = required(visit, "channel"), required(visit, "sender"), visit["do"] == "allow"
-    if channel not in visit.settings.channels:
+    if channel not in (*visit.settings.channels, API_CHANNEL):
         raise NotFound(f"there is no channel {channel}")
     await visit.gateway.database.awrite(people.set_access, channel, sender, "paired" if allowed else "revoked")
     return f"{sender} is {'let in' if allowed else 'shut out'}."
