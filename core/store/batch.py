@@ -51,19 +51,20 @@ def _front(table: sa.Table, waiting: str, *under_way: str) -> sa.CompoundSelect[
     states = [sa.literal_column(f"'{state}'", sa.Text) for state in (waiting, *under_way)]
     line = table.alias("line")
     first = (
-        sa.select(sa.func.min(line.c.id))
+        sa.select(line.c.id)
         .where(
             line.c.conversation_id == conversations.c.id, line.c.ended_at.is_(None), line.c.state == states[0]
         )
+        .order_by(line.c.state, line.c.id)
+        .suffix_with("LIMIT 1")
         .correlate(conversations)
     )
+    # One branch for each state: given a list of them, PostgreSQL would read through every backlog.
+    theirs = sa.select(table).where(among(table.c.conversation_id), table.c.ended_at.is_(None))
+    firsts = sa.select(first.scalar_subquery()).where(among(conversations.c.id))
     return sa.union_all(
-        sa.select(table).where(
-            among(table.c.conversation_id), table.c.ended_at.is_(None), table.c.state.in_(states[1:])
-        ),
-        sa.select(table).where(
-            table.c.id.in_(sa.select(first.scalar_subquery()).where(among(conversations.c.id)))
-        ),
+        *(theirs.where(table.c.state == state) for state in states[1:]),
+        sa.select(table).where(table.c.id.in_(firsts)),
     )
 
 

@@ -12,7 +12,7 @@ from core.store import leases
 from core.store.dialects import now
 from core.store.people import has_valid_code
 from core.store.records import Lease
-from core.store.requests import Filter, conditions
+from core.store.requests import Filter, conditions, in_state
 from core.store.tables import outbox, requests, tallies
 from core.store.tallies import ALL_TIME
 
@@ -76,14 +76,14 @@ def pulse(connection: sa.Connection) -> Pulse:
     def pile(size: int, oldest: float | None) -> Pile:
         return Pile(size, max(moment - (oldest or moment), 0))
 
-    def in_state(state: State) -> sa.Select[int, float]:
-        first = sa.select(_r.created_at).where(_r.state == state).order_by(_r.state, _r.id).limit(1)
-        return sa.select(sa.func.count(), first.correlate(None).scalar_subquery()).where(_r.state == state)
+    def measure(state: State) -> sa.Select[int, float]:
+        first = sa.select(_r.created_at).where(*in_state(state)).order_by(_r.state, _r.id).limit(1)
+        return sa.select(sa.func.count(), first.correlate(None).scalar_subquery()).where(*in_state(state))
 
     unsent = sa.select(sa.func.count(), sa.func.min(outbox.c.queued_at)).where(outbox.c.ended_at.is_(None))
     return Pulse(
         moment,
-        {state: pile(*connection.execute(in_state(state)).one()) for state in OPEN},
+        {state: pile(*connection.execute(measure(state)).one()) for state in OPEN},
         pile(*connection.execute(unsent).one()),
         count_by(connection, "state", Filter(state="failed", since=recent(moment))).total(),
         count_by(connection, "state", Filter(undelivered=True, since=recent(moment))),

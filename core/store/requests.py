@@ -84,13 +84,20 @@ def identify(connection: sa.Connection, wanted: Filter) -> list[tuple[str, str]]
     ]
 
 
+def in_state(state: State) -> list[sa.ColumnElement[bool]]:
+    """Worded for the index of unanswered requests."""
+    return [_r.state == state, *([] if state == "answered" else [_r.turn.is_(None)])]
+
+
 def conditions(wanted: Filter) -> list[sa.ColumnElement[bool]]:
-    equal = (_r.state, wanted.state), (_r.sender, wanted.sender), (_r.reason, wanted.reason)
+    equal = (_r.sender, wanted.sender), (_r.reason, wanted.reason)
     found = [
         column == storable(value)
         for column, value in (*equal, (conversations.c.channel, wanted.channel))
         if value
     ]
+    if wanted.state:
+        found += in_state(wanted.state)
     if wanted.conversation:
         name = storable(wanted.conversation)
         named = conversations.alias("named")

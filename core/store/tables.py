@@ -35,7 +35,8 @@ requests = table(
     index("requests_open", "conversation_id", "state", "id", where="ended_at IS NULL"),
     index("requests_of_conversation", "conversation_id", "id"),
     index("requests_transcript", "conversation_id", "turn", where="turn IS NOT NULL", unique=True),
-    index("requests_by_state", "state", "id"),
+    # For operators' lists. The queue's own lookups leave out its condition, so no plan of theirs can take it.
+    index("requests_unanswered", "state", "id", where="turn IS NULL"),
     index("requests_unpruned", "ended_at", where="ended_at IS NOT NULL AND pruned_at IS NULL"),
 )
 

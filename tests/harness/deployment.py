@@ -25,6 +25,7 @@ forks.set_forkserver_preload(["tests.harness.preload"])
 
 def run_command(arguments, folder, log, environment, prepare):
     os.setsid()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job inherits "ignore"
     os.chdir(folder)
     os.environ.update(environment)
     for stream, suffix in ((1, ".out"), (2, ".err")):

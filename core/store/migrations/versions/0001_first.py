@@ -229,7 +229,6 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("id", name="requests_pk"),
     )
-    op.create_index("requests_by_state", "requests", ["state", "id"], postgresql_where=None, sqlite_where=None)
     op.create_index(
         "requests_of_conversation",
         "requests",
@@ -259,6 +258,13 @@ def upgrade() -> None:
         unique=True,
         postgresql_where=sa.text("turn IS NOT NULL"),
         sqlite_where=sa.text("turn IS NOT NULL"),
+    )
+    op.create_index(
+        "requests_unanswered",
+        "requests",
+        ["state", "id"],
+        postgresql_where=sa.text("turn IS NULL"),
+        sqlite_where=sa.text("turn IS NULL"),
     )
     op.create_index(
         "requests_unpruned",
