@@ -15,7 +15,7 @@ class Slots(bootsteps.StartStopStep):
     requires = ("celery.worker.consumer.tasks:Tasks",)
 
     def start(self, consumer: Any) -> None:
-        runtime, qos = Runtime.current, consumer.task_consumer.channel.qos
+        runtime, channel = Runtime.current, consumer.task_consumer.channel
         paused = False
 
         def can_consume() -> bool:
@@ -23,10 +23,11 @@ class Slots(bootsteps.StartStopStep):
             paused = True  # first, so that a slot that frees during the look still wakes the consumer
             unstarted = len(state.reserved_requests) - len(state.active_requests)
             paused = unstarted > 1 or not runtime.worker.has_room
-            return not paused
+            # A BRPOP that is already out is always read: kombu would sit on its ring until there was room.
+            return not paused or bool(getattr(channel, "_in_poll", False))
 
         def wake() -> None:
             if paused and consumer.hub and runtime.worker.has_room:
                 consumer.hub.call_soon(lambda: None)
 
-        qos.can_consume, runtime.worker.on_room = can_consume, wake
+        channel.qos.can_consume, runtime.worker.on_room = can_consume, wake

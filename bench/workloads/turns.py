@@ -1,6 +1,7 @@
 """Every platform and every kind of turn, against the tests' fakes, whose own time is in the figures."""
 
 import asyncio
+import gc
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -114,6 +115,8 @@ def _acknowledgements(rig: Rig, fake: FakePlatform) -> list[float]:
         fake.webhook_url, fake.try_webhook = f"{running.app.url}/hooks/chat", timed
         for count, times in ((CONNECTIONS, 1), (rig.scaled(200), 5)):  # the first round warms up
             samples.clear()
+            gc.collect()
+            gc.freeze()  # or a pause of this process would be counted against 40 calls at once
             people = [fake.person() for _ in range(count)]
             fake.call(say_all(people, times))
             fake.wait_for_acknowledgements()

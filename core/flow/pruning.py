@@ -22,8 +22,9 @@ from core.store.records import Json
 BATCH = 500
 JOB = "prune"
 JOB_LEASE_SECONDS = 60
-# SQLite has one writer, and those who wait for it only look now and then.
-REST_SECONDS = 0.03
+# Between batches, for live work. SQLite has one writer, and those who wait for it only look now and then.
+REST_SECONDS = 0.007
+REST_SECONDS_ON_SQLITE = 0.03
 
 log = structlog.get_logger()
 
@@ -66,8 +67,12 @@ def prune(settings: Settings, database: Database) -> Summary:
     """Returns what was pruned and deleted."""
     summary = Summary()
     for _ in _batches(settings, database, summary):
-        time.sleep(REST_SECONDS * database.is_sqlite)
+        time.sleep(_rest(database))
     return summary
+
+
+def _rest(database: Database) -> float:
+    return REST_SECONDS_ON_SQLITE if database.is_sqlite else REST_SECONDS
 
 
 def _batches(settings: Settings, database: Database, summary: Summary) -> Iterator[bool]:
@@ -96,7 +101,7 @@ async def prune_if_due(settings: Settings, database: Database) -> None:
     while await asyncio.to_thread(next, batches, False):
         if not await hold(JOB_LEASE_SECONDS, {}):
             return
-        await asyncio.sleep(REST_SECONDS * database.is_sqlite)
+        await asyncio.sleep(_rest(database))
     done = {line.reason: line.records for line in summary.reasons} | summary.deleted
     await hold(settings.retention.interval, done)
     if done:

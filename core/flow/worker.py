@@ -25,13 +25,14 @@ from core.flow.turn import RecordedTurn
 from core.store import due
 from core.store.committer import Bell, Committer
 from core.store.database import Database
-from core.store.ledger import Ledger
+from core.store.ledger import Ledger, Ring
 from core.store.records import Request
 from core.text import storable
 
 # A busy conversation goes to the back of the queue after this much, so that it starves nobody.
 TURNS_IN_A_ROW = 16
 SECONDS_IN_A_ROW = 5
+SLOT_SECONDS = 0.3
 WATCH_SECONDS = 0.2
 LAST_COMMIT_SECONDS = 4
 
@@ -72,13 +73,25 @@ class Worker:
 
     async def _answer_in_a_slot(self, queue: str, conversation_id: str) -> None:
         try:
-            async with self._slots:
-                await self._answer(queue, conversation_id)
+            if await self._take_slot():
+                try:
+                    await self._answer(queue, conversation_id)
+                finally:
+                    self._slots.release()
+            else:
+                self.bell([Ring("answer", conversation_id, queue)])
         except Exception:
             log.exception("turn_crashed", conversation_id=conversation_id)
         finally:
             self._rung -= 1
             self.on_room()
+
+    async def _take_slot(self) -> bool:
+        """A ring can name more than there is room for. What does not fit soon is rung again, for any worker."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(SLOT_SECONDS if self._slots.locked() else None):
+                return await self._slots.acquire()
+        return False
 
     async def _answer(self, queue: str, conversation_id: str) -> None:
         """Claims the conversation and answers what is due in it, unless somebody else is at it."""
