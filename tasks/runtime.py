@@ -2,7 +2,6 @@
 
 import asyncio
 import concurrent.futures
-import gc
 import threading
 from collections.abc import Collection, Coroutine
 from typing import Any, ClassVar, TypeVar
@@ -12,6 +11,7 @@ from celery import Celery
 
 from config.settings import Settings
 from core.flow.worker import Worker
+from core.heap import settle_heap
 from core.store.database import Database
 from tasks.bell import Bell
 
@@ -38,7 +38,7 @@ class Runtime:
         threading.Thread(target=self._loop.run_forever, name="engine", daemon=True).start()
         self._watch = self._start(self.worker.watch())
         Runtime.current = self
-        gc.freeze()  # spares every later collection the modules' objects
+        settle_heap()
 
     def call(self, work: Coroutine[Any, Any, T]) -> T | None:
         """Returns None if the process stopped first."""

@@ -1,7 +1,6 @@
 """What the rivals share: settings, the gateway, the transcript, and the calls that a turn makes."""
 
 import asyncio
-import gc
 import hmac
 import sys
 import tomllib
@@ -16,6 +15,7 @@ import psycopg
 import uvloop
 
 from bench.script import HISTORY_TURNS
+from core.heap import settle_heap
 
 SETTINGS = tomllib.loads(Path("replyq.toml").read_text())
 DATABASE_URL = SETTINGS["database_url"]
@@ -64,7 +64,7 @@ async def serve(accept: Callable[[Message], Awaitable[Any]]) -> None:
     app = FastAPI()
     app.add_route("/hooks/tg", webhook, ["POST"])
     options = {"log_config": None, "access_log": False, "server_header": False, "timeout_keep_alive": 75}
-    gc.freeze()
+    settle_heap()
     await uvicorn.Server(uvicorn.Config(app, port=SETTINGS["server"]["port"], ws="none", **options)).serve()
 
 
@@ -124,7 +124,7 @@ class Turns:
         self._raw = httpx2.Response
         self._telegram = aiohttp.ClientSession(raise_for_status=True)
         self._pool = await Pool().open()
-        gc.freeze()
+        settle_heap()
 
     async def think(self, message: Message) -> str:
         async with self._pool.connection() as connection:

@@ -6,7 +6,6 @@ thread has its own: a shared pool scans all its connections on every call. The l
 are 10 s, as short as the slow model allows. Unlike the others, it strands a message if Redis loses the task.
 """
 
-import gc
 import queue
 import ssl
 import threading
@@ -17,6 +16,7 @@ import redis
 from celery import Celery
 
 from bench.rivals import app
+from core.heap import settle_heap
 
 LEASE_SECONDS = 10
 OLDEST_OPEN = "SELECT id, text, reply FROM turns WHERE chat = %s AND NOT sent ORDER BY id LIMIT 1"
@@ -88,7 +88,7 @@ def worker() -> None:
     clients = Clients()
     for _ in range(app.CONNECTIONS):
         connections.put(psycopg.connect(app.DATABASE_URL, autocommit=True))
-    gc.freeze()
+    settle_heap()
     options = ["--without-mingle", "--without-gossip", "--loglevel=WARNING"]
     celery.worker_main(["--quiet", "worker", "--pool=threads", f"--concurrency={app.TURNS_AT_ONCE}", *options])
 

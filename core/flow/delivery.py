@@ -1,10 +1,9 @@
 """Sends a conversation's outbox, part by part and in order. A failed send never reruns the agent."""
 
+import asyncio
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
 
 import structlog
 
@@ -23,6 +22,7 @@ from core.channels.protocol import (
     RateLimited,
     Rejected,
 )
+from core.errors import NotFound
 from core.flow import telling
 from core.flow.lease import WorkerLease
 from core.store import outbox
@@ -32,7 +32,6 @@ from core.store.records import Conversation, Outgoing
 from core.store.tallies import time_stage
 from core.text import storable
 
-T = TypeVar("T")
 Outcome = tuple[list[Content], ChannelError | None]
 
 LONGEST_BACKOFF = 20
@@ -64,6 +63,7 @@ class Courier:
         self._committer = committer
         self._lease = lease
         self.resting = False  # the worker is shutting down
+        self.rounds: set[asyncio.Task[None]] = set()  # one for each conversation that it is sending to
 
     def pick_up(self, ledger: Ledger) -> Parcel | None:
         conversation = ledger.conversation
@@ -72,36 +72,35 @@ class Courier:
         conversation.send_epoch += 1
         return self._next(ledger)
 
-    async def deliver(self, parcel: Parcel, then: Callable[[Ledger], T]) -> T:
-        """Sends until nothing more is due. `then` shares the commit that records the last send."""
+    def dispatch(self, conversation_id: str, parcel: Parcel | None = None) -> None:
+        """Starts sending all that is due, from `parcel` if one has been picked up. Nobody waits for it."""
+        sending = asyncio.create_task(self._deliver(conversation_id, parcel))
+        self.rounds.add(sending)
+        sending.add_done_callback(self.rounds.discard)
+
+    async def _deliver(self, conversation_id: str, parcel: Parcel | None) -> None:
+        change = partial(self._committer.change, conversation_id)
         try:
-            return await self._deliver(parcel, then)
+            parcel = parcel or await change(self.pick_up)
+            while parcel and await self._still_ours(parcel):
+                outcome = await self._send(parcel)
+                parcel = await change(partial(self._go_on, sent=parcel, outcome=outcome))
+        except NotFound:  # it has been erased
+            pass
         except Exception:
-            # The heartbeat would keep this claim alive with nobody sending under it.
-            await self._committer.change(parcel.conversation.id, partial(self._give_up, parcel=parcel))
-            raise
+            log.exception("delivery_crashed", conversation_id=conversation_id)
+            if parcel:  # the heartbeat would keep this claim alive with nobody sending under it
+                await change(partial(self._give_up, parcel=parcel))
+
+    def _go_on(self, ledger: Ledger, sent: Parcel, outcome: Outcome) -> Parcel | None:
+        if not self._holds(ledger, sent):
+            return None
+        self._record(ledger, ledger.outgoing[sent.message.id], *outcome)
+        return self._next(ledger, go_on=not self.resting)
 
     def _give_up(self, ledger: Ledger, parcel: Parcel) -> None:
         if self._holds(ledger, parcel):
             take_from_dead(ledger)
-
-    async def _deliver(self, parcel: Parcel, then: Callable[[Ledger], T]) -> T:
-        while True:
-            outcome = await self._send(parcel) if await self._still_ours(parcel) else None
-
-            def record(
-                ledger: Ledger, sent: Parcel = parcel, outcome: Outcome | None = outcome
-            ) -> Parcel | tuple[T]:
-                if outcome and self._holds(ledger, sent):
-                    self._record(ledger, ledger.outgoing[sent.message.id], *outcome)
-                    if following := self._next(ledger, go_on=not self.resting):
-                        return following
-                return (then(ledger),)
-
-            result = await self._committer.change(parcel.conversation.id, record)
-            if isinstance(result, tuple):
-                return result[0]
-            parcel = result
 
     def _next(self, ledger: Ledger, go_on: bool = True) -> Parcel | None:
         conversation = ledger.conversation
@@ -110,7 +109,7 @@ class Courier:
             conversation.courier = None
             return None
         conversation.courier = self._lease.name
-        message.state, message.tried_at = "sending", ledger.now
+        ledger.begin_delivery(message)
         return Parcel(conversation, message, conversation.send_epoch, time.monotonic())
 
     def _holds(self, ledger: Ledger, parcel: Parcel) -> bool:
@@ -121,9 +120,7 @@ class Courier:
         while not self._lease.unbroken_since(checked_at):
             await self._lease.renewed()
             checked_at = time.monotonic()
-            if not await self._committer.change(
-                parcel.conversation.id, lambda ledger: self._holds(ledger, parcel)
-            ):
+            if not await self._committer.change(parcel.conversation.id, partial(self._holds, parcel=parcel)):
                 return False
         return True
 

@@ -53,7 +53,6 @@ class Worker:
         self.committer = Committer(database, bell, self.lease.name)
         self._courier = Courier(settings, self.channels, self.committer, self.lease)
         self._attempts: dict[str, Attempt] = {}
-        self._sending: set[asyncio.Task[None]] = set()
         self._slots = asyncio.Semaphore(settings.worker.concurrency)
         self._rung = 0  # conversations that have a slot, or wait for one
         self.on_room: Callable[[], None] = lambda: None
@@ -142,13 +141,15 @@ class Worker:
             if self._attempts.get(claim.conversation_id) is attempt:
                 del self._attempts[claim.conversation_id]
 
-        def conclude(ledger: Ledger, request: Request) -> Parcel | Next:
+        def conclude(ledger: Ledger, request: Request) -> tuple[Parcel | None, Next]:
             claim.conclude(ledger, request, run, exit)
             learning.observe(ledger, self.settings, request, list(attempt.steps.values()))
-            return self._courier.pick_up(ledger) or proceed(ledger)
+            return self._courier.pick_up(ledger), proceed(ledger)
 
-        following = await attempt.commit(conclude)
-        return await self._courier.deliver(following, proceed) if isinstance(following, Parcel) else following
+        parcel, following = await attempt.commit(conclude)
+        if parcel:  # it goes out while the next turn runs
+            self._courier.dispatch(claim.conversation_id, parcel)
+        return following
 
     async def _run_agent(self, turn: RecordedTurn) -> Answered:
         run = turn.attempt.run
@@ -181,14 +182,7 @@ class Worker:
     async def deliver(self, conversation_ids: list[str]) -> None:
         """Only starts the sending: a platform that hangs must not fill the threads that the sweep needs."""
         for conversation_id in () if self._draining else conversation_ids:
-            sending = asyncio.create_task(self._send_outbox(conversation_id))
-            self._sending.add(sending)
-            sending.add_done_callback(self._sending.discard)
-
-    async def _send_outbox(self, conversation_id: str) -> None:
-        with self._counted(), contextlib.suppress(NotFound):
-            if parcel := await self.committer.change(conversation_id, self._courier.pick_up):
-                await self._courier.deliver(parcel, lambda ledger: None)
+            self._courier.dispatch(conversation_id)
 
     async def watch(self) -> None:
         """Passes stops and answers on to running turns, with one look for all of them."""
@@ -221,7 +215,7 @@ class Worker:
 
     async def _idle(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
-        while self._tasks and time.monotonic() < deadline:
+        while (self._tasks or self._courier.rounds) and time.monotonic() < deadline:
             await asyncio.sleep(0.02)
 
     @contextlib.contextmanager

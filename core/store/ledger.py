@@ -66,7 +66,6 @@ class Ledger:
         self.outgoing: dict[str, Outgoing] = {}
         self._line_moved = False
         self._outbox_moved = False
-        self._turn_ended = False
 
     def new_id(self) -> str:
         """Microseconds, then random bits; above the conversation's last, even if the clock steps back."""
@@ -133,11 +132,10 @@ class Ledger:
         """The one way in which a request changes state."""
         if state not in MOVES[request.state]:
             raise ValueError(f"request {request.id} cannot move from {request.state} to {state}")
-        if state == "running" and self._turn_ended:
-            self.rows.flush()  # within one statement, the index of running requests could see both
+        if state == "running":
+            self.rows.make_way(self.requests.values(), request, state)
         if request.state == "waiting" and state != "running":
             self.ring_recovery(request)
-        self._turn_ended |= request.state == "running"
         self._line_moved |= request.state == "queued"
         self.conversation.live += (state in LIVE) - (request.state in LIVE)
         request.state, request.reason = state, reason
@@ -170,6 +168,10 @@ class Ledger:
         message.queued_at = message.due_at = self.now
         self.conversation.unsent += 1
 
+    def begin_delivery(self, message: Outgoing) -> None:
+        self.rows.make_way(self.outgoing.values(), message, "sending")
+        message.state, message.tried_at = "sending", self.now
+
     def end_delivery(self, message: Outgoing, state: Literal["sent", "failed"]) -> None:
         message.state, message.ended_at = state, self.now
         self.conversation.unsent -= 1
@@ -177,13 +179,15 @@ class Ledger:
         self.count(f"delivery.{state}")
 
     def next_outgoing(self) -> Outgoing | None:
-        if self._outbox_moved and self.conversation.unsent:
+        if self._outbox_moved and self.conversation.unsent > len(self._unsent()):
             mine = outbox.c.conversation_id == self.conversation.id, outbox.c.ended_at.is_(None)
             first = sa.select(outbox).where(*mine, outbox.c.state == "pending").order_by(outbox.c.id).limit(1)
             self.outgoing.update((message.id, message) for message in self.rows.query(Outgoing, first))
         self._outbox_moved = False
-        unsent = (message for message in self.outgoing.values() if message.ended_at is None)
-        return min(unsent, key=lambda message: (message.state != "sending", message.id), default=None)
+        return min(self._unsent(), key=lambda message: (message.state != "sending", message.id), default=None)
+
+    def _unsent(self) -> list[Outgoing]:
+        return [message for message in self.outgoing.values() if message.ended_at is None]
 
     # The end of the transaction
 

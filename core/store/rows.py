@@ -1,6 +1,7 @@
 """The rows that one transaction has loaded or made, and the writing of what changed in them."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import cache
 from operator import attrgetter
 from typing import Any, TypeVar
@@ -11,6 +12,7 @@ from core.store.flush import Verb, Write, flush, key_columns
 from core.store.schema import TABLES, metadata
 
 R = TypeVar("R")
+Writes = dict[tuple[Verb, type], list[dict[str, Any]]]
 
 
 class Rows:
@@ -20,6 +22,7 @@ class Rows:
         self.connection = connection
         self._known: dict[tuple[type, Any], tuple[Any, dict[str, Any]]] = {}  # each row, and its stored values
         self._new: list[Any] = []
+        self._leaving: set[tuple[type, Any]] = set()
         self._sums: dict[tuple[type, Any], dict[str, Any]] = {}
 
     def track(self, record: R) -> R:
@@ -41,6 +44,17 @@ class Rows:
         self._new.append(record)
         return record
 
+    def make_way(self, siblings: Iterable[Any], successor: Any, state: str) -> None:
+        """Only one of them may be in `state`. Within one statement, that index could see two.
+
+        So the one that is stored in it will be written in a statement before the rest.
+        """
+        for record in siblings:
+            kind: type = type(record)
+            key = kind, _key_of(kind)(record)
+            if record is not successor and key in self._known and self._known[key][1]["state"] == state:
+                self._leaving.add(key)
+
     def accumulate(self, record: Any) -> None:
         """Adds the record's numbers to those of the stored row with its key."""
         kind: type = type(record)
@@ -52,16 +66,10 @@ class Rows:
 
     def flush(self, *, last: bool = False) -> None:
         """Sums are shared between conversations, so they are written last and in order, against deadlocks."""
-        writes: dict[tuple[Verb, type], list[dict[str, Any]]] = defaultdict(list)
-        for (kind, _), (record, stored) in self._known.items():
-            values = vars(record)
-            if values != stored:
-                keys = key_columns(TABLES[kind])
-                changed = {
-                    name: value for name, value in values.items() if value != stored[name] or name in keys
-                }
-                stored.update(changed)
-                writes["update", kind].append(changed)
+        if self._leaving:
+            self._write(self._updates(self._leaving))
+            self._leaving.clear()
+        writes = self._updates(self._known)
         for record in self._new:
             kind = type(record)
             writes["insert", kind].append(vars(record).copy())
@@ -71,6 +79,22 @@ class Rows:
         if last:
             for kind, key in sorted(self._sums, key=lambda item: (item[0].__name__, item[1])):
                 writes["add", kind].append(self._sums.pop((kind, key)))
+        self._write(writes)
+
+    def _updates(self, keys: Iterable[tuple[type, Any]]) -> Writes:
+        writes: Writes = defaultdict(list)
+        for key in keys:
+            record, stored = self._known[key]
+            if (values := vars(record)) != stored:
+                names = key_columns(TABLES[key[0]])
+                changed = {
+                    name: value for name, value in values.items() if value != stored[name] or name in names
+                }
+                stored.update(changed)
+                writes["update", key[0]].append(changed)
+        return writes
+
+    def _write(self, writes: Writes) -> None:
         ordered: list[Write] = [
             (verb, TABLES[kind], writes[verb, kind]) for verb, kind in sorted(writes, key=_rank)
         ]

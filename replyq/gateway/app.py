@@ -1,7 +1,6 @@
 """Puts the gateway together, and serves it."""
 
 import asyncio
-import gc
 import signal
 import socket
 from collections.abc import AsyncIterator
@@ -18,6 +17,7 @@ from config.settings import ServerSettings
 from core.errors import NotFound
 from core.flow.intake import Intake, in_time
 from core.flow.receiving import Receiver
+from core.heap import settle_heap
 from core.store import registry
 from replyq import console
 from replyq.gateway import api, lessons, metrics, schedules
@@ -105,6 +105,6 @@ def serve(app: FastAPI, listener: socket.socket) -> None:
     )
     # uvicorn raises the signal again once it has stopped, but a worker in this process still has to.
     handlers = {number: signal.signal(number, lambda *_: None) for number in (signal.SIGINT, signal.SIGTERM)}
-    gc.freeze()
+    settle_heap()
     uvicorn.Server(config).run([listener])
     signal.signal(signal.SIGINT, handlers[signal.SIGINT])
