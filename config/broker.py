@@ -2,14 +2,8 @@
 
 from typing import Any
 
+from config.queues import TURNS, queue_name
 from config.settings import Settings
-
-TURNS = "turns"
-UPKEEP = "upkeep"
-
-
-def queue_name(queue: str) -> str:
-    return f"replyq.{queue}"
 
 
 def celery_settings(settings: Settings) -> dict[str, Any]:

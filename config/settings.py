@@ -13,6 +13,7 @@ from config.agents.planner import PlannerSettings
 from config.base import Name, Seconds, Secret, Section, Url
 from config.channels import ChannelSettings
 from config.memory import LessonSettings, RetentionSettings
+from config.queues import UPKEEP
 from config.schedules import ScheduleSettings
 from config.spend import SpendSettings
 from config.tools import HookSettings, ToolServerSettings
@@ -132,7 +133,7 @@ class Settings(Section):
             if schedule.agent:
                 _require(f"schedules.{name}.agent", schedule.agent, "agents", self.agents)
         for name, agent in self.agents.items():
-            if agent.queue == "upkeep":
+            if agent.queue == UPKEEP:
                 raise ValueError(f"agents.{name}.queue: 'upkeep' is built in; choose another")
             if isinstance(agent, ModelSettings):
                 for server in agent.tools:

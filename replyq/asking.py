@@ -13,8 +13,9 @@ from config.settings import ASK_CHANNEL, Settings
 from core.channels.protocol import Message
 from core.errors import Refused
 from core.flow import controls
+from core.flow.controls import Control
 from core.flow.intake import Intake
-from core.flow.operating import Control, Operator
+from core.flow.operating import Operator
 from core.flow.vetting import LONGEST_NAME
 from core.rules.states import IN_LINE
 from core.store import requests

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from typing import Literal
 
 from config.errors import ReplyqError
+from config.queues import TURNS, worker_command
 from config.settings import Settings
 from core.agents import Agents
 from core.channels import open_channel
@@ -83,7 +84,7 @@ class Doctor:
         )
         yield Check("broker", "broker", self._broker, "check broker_url, and that Redis is up")
         for queue in settings.queues:
-            command = "replyq worker" + f" --queue {queue}" * (queue != "turns")
+            command = worker_command(queue)
             yield Check("workers", f"workers ({queue})", partial(self._workers, queue), f"start `{command}`")
         yield Check("this-worker", "this worker", self._this_worker, "start `replyq worker` on this host")
         yield Check("beat", "beat", self._beat, "start `replyq beat`, and a worker to take its ticks")
@@ -120,7 +121,6 @@ class Doctor:
     async def _broker(self) -> str:
         if self.settings.broker_url is None:
             return "in-process"
-        from config.broker import TURNS
         from tasks.application import backlog, make_app
 
         waiting = await asyncio.to_thread(backlog, make_app(self.settings), TURNS)

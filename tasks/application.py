@@ -7,7 +7,8 @@ from celery import Celery
 from celery.beat import Scheduler
 from kombu.exceptions import ChannelError
 
-from config.broker import UPKEEP, celery_settings, queue_name
+from config.broker import celery_settings
+from config.queues import UPKEEP, queue_name
 from config.settings import Settings
 
 # Seconds between ticks. The store says what is due, so a restart or a second beat changes nothing.

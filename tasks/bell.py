@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import structlog
 from celery import Celery
 
-from config.broker import UPKEEP, queue_name
+from config.queues import UPKEEP, queue_name
 from config.settings import Settings
 from core.store.ledger import Ring
 

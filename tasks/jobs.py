@@ -21,8 +21,8 @@ def answer(queue: str, conversation_ids: list[str]) -> None:
 @shared_task(name="replyq.recover")
 def recover(queue: str, conversation_ids: list[str], request_id: str) -> None:
     """Runs when a request starts to wait, and when its wait is over."""
-    answer.run(queue, conversation_ids)
     runtime = Runtime.current
+    runtime.call(runtime.worker.answer(queue, conversation_ids, request_id))
     if wait := runtime.call(runtime.worker.wait_of(conversation_ids[0], request_id)):
         # Unlike `self.retry`, this publishes nothing: the due time stays in the store, and the sweep rings.
         reason, seconds = wait

@@ -15,10 +15,10 @@ from celery.beat import Service
 from celery.concurrency import get_implementation
 from celery.worker import state
 
-from config.broker import UPKEEP, queue_name
 from config.errors import ConfigError, ReplyqError
 from config.loading import flower_password
 from config.logs import configure_logs
+from config.queues import UPKEEP, queue_name
 from config.settings import Settings
 from core.store.database import Database
 from core.store.migrations import open_store

@@ -2,6 +2,7 @@
 
 import asyncio
 import concurrent.futures
+import contextlib
 import threading
 from collections.abc import Collection, Coroutine
 from typing import Any, ClassVar, TypeVar
@@ -35,6 +36,7 @@ class Runtime:
         self.worker = Worker(settings, database, Bell(app, settings), queues)
         self._loop = uvloop.new_event_loop()
         self._stopping: concurrent.futures.Future[None] | None = None
+        self._stopped = False
         threading.Thread(target=self._loop.run_forever, name="engine", daemon=True).start()
         self._watch = self._start(self.worker.watch())
         Runtime.current = self
@@ -43,9 +45,13 @@ class Runtime:
     def call(self, work: Coroutine[Any, Any, T]) -> T | None:
         """Returns None if the process stopped first."""
         try:
-            return self._start(work).result()
+            return self._start(self._unless_stopped(work)).result()
         except concurrent.futures.CancelledError:
             return None
+
+    async def _unless_stopped(self, work: Coroutine[Any, Any, T]) -> T | None:
+        with contextlib.closing(work):
+            return None if self._stopped else await work
 
     @property
     def stopping(self) -> bool:
@@ -60,6 +66,7 @@ class Runtime:
         try:
             await self.worker.shut_down()
         finally:
+            self._stopped = True
             for task in asyncio.all_tasks() - {asyncio.current_task()}:
                 task.cancel()
 

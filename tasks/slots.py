@@ -1,4 +1,4 @@
-"""Takes rings from the broker only while there is room for a turn, so that the rest go to other workers.
+"""Asks the broker for rings only while there is room for a turn, so that the rest go to other workers.
 
 This is Celery's `worker_disable_prefetch`, but it counts conversations, of which a ring can name several.
 """

@@ -1,8 +1,9 @@
 """Settings that every agent has."""
 
 from config.base import Name, Section
+from config.queues import TURNS
 
 
 class CommonAgentSettings(Section):
     instructions: str = ""
-    queue: Name = "turns"
+    queue: Name = TURNS

@@ -1,7 +1,6 @@
 """Chat commands. They never queue: each is carried out in the transaction that receives it."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -19,7 +18,7 @@ from core.store.records import Request
 
 RECENT = 20
 
-CONTROLS: dict[str, Callable[[Ledger, Settings, Request, str], None]] = {
+CONTROLS: dict[str, controls.Control] = {
     "stop": controls.stop,
     "retry": controls.retry,
     "approve": partial(controls.approve, approved=True),
@@ -102,7 +101,7 @@ def _control(ledger: Ledger, settings: Settings, voice: Voice, command: Command,
     if len(permitted) > 1 and command.word != "stop":
         return "\n".join([voice("which"), *(_choice(voice, command.word, request) for request in permitted)])
     request = permitted[0]
-    if command.ticket and command.ticket != (request.awaiting and request.awaiting["ticket"]):
+    if controls.is_stale(request, command.ticket):
         return voice("already_decided")
     try:
         CONTROLS[command.word](ledger, settings, request, sender)

@@ -1,5 +1,6 @@
 """What a person can do to a request: the same in chat, over HTTP and on the command line."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
 
@@ -16,9 +17,15 @@ from core.store import outbox, steps
 from core.store.ledger import Ledger
 from core.store.records import Awaiting, Request, Step
 
+Control = Callable[[Ledger, Settings, Request, str], None]
 Outcome = Literal["done", "redo", "drop"]
 
 HURRY_SECONDS = 10
+
+
+def is_stale(request: Request, ticket: str | None) -> bool:
+    """Whether the ticket names a question or a hold that is over."""
+    return bool(ticket) and ticket != (request.awaiting and request.awaiting["ticket"])
 
 
 def stop(ledger: Ledger, settings: Settings, request: Request, by: str, reason: str = "stopped") -> None:

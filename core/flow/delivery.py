@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -36,6 +37,8 @@ Outcome = tuple[list[Content], ChannelError | None]
 
 LONGEST_BACKOFF = 20
 JOURNALLED_TRIES = 5
+# For each channel, so that a platform that hangs cannot take all of a worker's sockets.
+SENDS_AT_ONCE = 128
 
 log = structlog.get_logger()
 
@@ -50,6 +53,7 @@ class Parcel:
 
     conversation: Conversation
     message: Outgoing
+    content: Content | None  # none for a first part, which is still to be rendered
     epoch: int
     checked_at: float
 
@@ -62,8 +66,9 @@ class Courier:
         self._channels = channels
         self._committer = committer
         self._lease = lease
-        self.resting = False  # the worker is shutting down
-        self.rounds: set[asyncio.Task[None]] = set()  # one for each conversation that it is sending to
+        self._lines: dict[str, asyncio.Semaphore] = defaultdict(partial(asyncio.Semaphore, SENDS_AT_ONCE))
+        self.resting = False  # the worker is about to end
+        self.sending: set[asyncio.Task[None]] = set()  # one for each conversation that it is sending to
 
     def pick_up(self, ledger: Ledger) -> Parcel | None:
         conversation = ledger.conversation
@@ -74,17 +79,16 @@ class Courier:
 
     def dispatch(self, conversation_id: str, parcel: Parcel | None = None) -> None:
         """Starts sending all that is due, from `parcel` if one has been picked up. Nobody waits for it."""
-        sending = asyncio.create_task(self._deliver(conversation_id, parcel))
-        self.rounds.add(sending)
-        sending.add_done_callback(self.rounds.discard)
+        task = asyncio.create_task(self._deliver(conversation_id, parcel))
+        self.sending.add(task)
+        task.add_done_callback(self.sending.discard)
 
     async def _deliver(self, conversation_id: str, parcel: Parcel | None) -> None:
         change = partial(self._committer.change, conversation_id)
         try:
             parcel = parcel or await change(self.pick_up)
-            while parcel and await self._still_ours(parcel):
-                outcome = await self._send(parcel)
-                parcel = await change(partial(self._go_on, sent=parcel, outcome=outcome))
+            while parcel:
+                parcel = await self._deliver_part(parcel)
         except NotFound:  # it has been erased
             pass
         except Exception:
@@ -92,10 +96,28 @@ class Courier:
             if parcel:  # the heartbeat would keep this claim alive with nobody sending under it
                 await change(partial(self._give_up, parcel=parcel))
 
-    def _go_on(self, ledger: Ledger, sent: Parcel, outcome: Outcome) -> Parcel | None:
-        if not self._holds(ledger, sent):
+    async def _deliver_part(self, parcel: Parcel) -> Parcel | None:
+        """Returns the part that follows."""
+        change = partial(self._committer.change, parcel.conversation.id)
+        lines = self._lines[parcel.conversation.channel]
+        if crowded := lines.locked():  # the wait may be long, and a crash in it must leave no doubt
+            await change(partial(self._put_back, parcel=parcel))
+        async with lines:
+            ready = await change(partial(self._go_on, parcel=parcel)) if crowded else parcel
+            if not (ready and await self._still_ours(ready)):
+                return None
+            outcome = await self._send(ready)
+        return await change(partial(self._go_on, parcel=ready, outcome=outcome))
+
+    def _put_back(self, ledger: Ledger, parcel: Parcel) -> None:
+        if self._holds(ledger, parcel):
+            ledger.outgoing[parcel.message.id].state = "pending"
+
+    def _go_on(self, ledger: Ledger, parcel: Parcel, outcome: Outcome | None = None) -> Parcel | None:
+        if not self._holds(ledger, parcel):
             return None
-        self._record(ledger, ledger.outgoing[sent.message.id], *outcome)
+        if outcome:
+            self._record(ledger, ledger.outgoing[parcel.message.id], *outcome)
         return self._next(ledger, go_on=not self.resting)
 
     def _give_up(self, ledger: Ledger, parcel: Parcel) -> None:
@@ -110,7 +132,8 @@ class Courier:
             return None
         conversation.courier = self._lease.name
         ledger.begin_delivery(message)
-        return Parcel(conversation, message, conversation.send_epoch, time.monotonic())
+        content = outbox.next_part(ledger, message) if message.parts else None
+        return Parcel(conversation, message, content, conversation.send_epoch, time.monotonic())
 
     def _holds(self, ledger: Ledger, parcel: Parcel) -> bool:
         return (ledger.conversation.courier, ledger.conversation.send_epoch) == (self._lease.name, parcel.epoch)
@@ -131,17 +154,18 @@ class Courier:
             channel = self._channels.get(conversation.channel)
             if channel is None:
                 raise NotSent(f"this worker has no channel {conversation.channel!r}")
-            parts = message.parts or channel.render(message.text)
+            parts = [parcel.content] if parcel.content else channel.render(message.text)
             number = message.sent_parts
+            is_last = number + 1 == (message.parts or len(parts))
             part = Part(
                 key=f"{message.draft['key'] if message.draft else message.id}-{number}",
                 chat=conversation.chat,
                 thread=conversation.thread,
                 reply_to=message.reply_to,
-                content=parts[number],
-                buttons=tuple(Button(*button) for button in message.buttons or ()) * (number == len(parts) - 1),
+                content=parts[0],
+                buttons=tuple(Button(*button) for button in message.buttons or ()) * is_last,
                 group=conversation.is_group,
-                notice=message.kind == "notice" and message.request_id is not None,
+                notice=message.kind == "notice",
             )
             with tracing.span("send", message.trace, channel=conversation.channel):
                 await _put(channel, part, message)
@@ -161,11 +185,14 @@ class Courier:
             return
         message.sent_parts += 1
         message.draft, message.doubt_since, message.error, message.tries = None, None, None, 0
-        if message.sent_parts < len(parts):
-            message.parts = parts
-            return
+        if len(parts) > 1:
+            outbox.keep_parts(ledger, message, parts)
+        if message.parts:
+            if message.sent_parts < message.parts:
+                return
+            outbox.drop_parts(ledger, message)
         time_stage(ledger, "delivery", ledger.now - message.queued_at)
-        message.parts, message.text = None, ""  # the request has the reply, and its journal the notices
+        message.text = ""  # the request has the reply, and its journal the notices
         ledger.end_delivery(message, "sent")
 
     def _record_failure(self, ledger: Ledger, message: Outgoing, error: ChannelError) -> None:

@@ -1,20 +1,16 @@
 """An operator's controls by request id, for the API, the command line and the console."""
 
 import asyncio
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from config.settings import Settings
 from core.errors import NotFound, Refused
 from core.flow import controls
+from core.flow.controls import Control
 from core.flow.intake import Intake
 from core.store import requests
 from core.store.ledger import Ledger
-from core.store.records import Request
 from core.store.requests import Filter, Found
-
-Control = Callable[[Ledger, Settings, Request, str], None]
 
 PAGE = 500
 
@@ -58,6 +54,6 @@ class Operator:
 
     def _apply(self, request_id: str, control: Control, ticket: str | None, ledger: Ledger) -> None:
         request = ledger.request(request_id)
-        if ticket and ticket != (request.awaiting and request.awaiting["ticket"]):
+        if controls.is_stale(request, ticket):
             raise Refused(f"{ticket} has already been decided")
         control(ledger, self._intake.settings, request, self._name)

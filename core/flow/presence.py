@@ -17,6 +17,7 @@ from core.text import storable
 
 QUIET_SECONDS = 0.3  # a turn that is quicker than this costs no extra call
 LOCAL_INTERVAL = 0.2
+TRY_AGAIN_SECONDS = 1
 LONGEST_DRAFT = 70_000  # more than any platform's first part
 LAST_CALL_SECONDS = 10
 
@@ -70,7 +71,8 @@ class Presence:
                     await asyncio.sleep(channel.draft_interval if channel else LOCAL_INTERVAL)
                 if channel and self._typing and not self._draft and time.monotonic() >= type_at:
                     type_at = time.monotonic() + channel.typing_interval
-                    await self._type(on=True)
+                    if not await self._type(on=True):
+                        type_at = time.monotonic() + TRY_AGAIN_SECONDS
             except RateLimited as limit:
                 self._pause(limit)
                 await self._attempt.commit(_is_clear)
@@ -88,13 +90,15 @@ class Presence:
             lambda ledger, request: outbox.pause(ledger, limit.retry_after, whole_channel=limit.whole_channel)
         )
 
-    async def _type(self, *, on: bool) -> None:
+    async def _type(self, *, on: bool) -> bool:
+        """A message that is still to arrive would clear the sign."""
         assert self._channel is not None
-        if await self._attempt.commit_surely(_is_unpaused):
+        if allowed := await self._attempt.commit_surely(_is_clear if on else _is_unpaused):
             self._typed = True
             await self._channel.typing(
                 self._conversation.chat, self._conversation.thread, self._request.message_id, on
             )
+        return allowed
 
     async def _update(self, text: str) -> None:
         channel, draft = self._channel, self._draft
@@ -105,6 +109,8 @@ class Presence:
         elif not channel.edits_drafts:
             if await self._attempt.commit_surely(_is_clear):
                 await channel.preview(self._part(channel, self._request.id, text))
+            else:
+                self._changed.set()
         elif draft is None or (draft["id"] and draft["edits"] < channel.max_draft_edits):
             self._call = asyncio.create_task(
                 self._edit(channel, draft, text) if draft else self._post(channel, text)
@@ -121,6 +127,7 @@ class Presence:
 
         self._draft = draft = await self._attempt.commit_surely(plan)
         if draft is None:
+            self._changed.set()
             return
         try:
             self._draft = draft | {"id": await channel.send(self._part(channel, draft["key"], text))}

@@ -12,7 +12,7 @@ from core.rules.journal import read_journal
 from core.rules.recovery import WORKER_DIED, Facts, Halt, Retry, decide
 from core.rules.states import MOVES
 from core.rules.steps import is_unknown
-from core.store import steps
+from core.store import outbox, steps
 from core.store.ledger import Ledger
 from core.store.records import Awaiting, Request, Step
 from core.text import to_json
@@ -120,7 +120,7 @@ def halt(ledger: Ledger, settings: Settings, request: Request, decision: Halt, b
 
 
 def _follows_revoked(ledger: Ledger, request: Request) -> bool:
-    return request.reason == "revoked" and request.frozen is None and ledger.conversation.unsent > 0
+    return request.reason == "revoked" and request.frozen is None and outbox.is_being_told(ledger, request)
 
 
 def _hold(request: Request, doubt: Step | None, text: str) -> Awaiting:

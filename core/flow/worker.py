@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from functools import partial
 
 import structlog
@@ -56,7 +56,6 @@ class Worker:
         self._slots = asyncio.Semaphore(settings.worker.concurrency)
         self._rung = 0  # conversations that have a slot, or wait for one
         self.on_room: Callable[[], None] = lambda: None
-        self._tasks = 0
         self._draining = False
         self._suspects = asyncio.Lock()
 
@@ -64,13 +63,13 @@ class Worker:
     def has_room(self) -> bool:
         return self._rung < self.settings.worker.concurrency
 
-    async def answer(self, queue: str, conversation_ids: list[str]) -> None:
+    async def answer(self, queue: str, conversation_ids: list[str], waiting_id: str | None = None) -> None:
         self._rung += len(conversation_ids)
         self.on_room()
-        turns = (self._answer_in_a_slot(queue, conversation_id) for conversation_id in conversation_ids)
+        turns = (self._answer_in_a_slot(queue, key, waiting_id) for key in conversation_ids)
         await asyncio.gather(*turns)
 
-    async def _answer_in_a_slot(self, queue: str, conversation_id: str) -> None:
+    async def _answer_in_a_slot(self, queue: str, conversation_id: str, waiting_id: str | None) -> None:
         try:
             if await self._take_slot():
                 try:
@@ -78,7 +77,7 @@ class Worker:
                 finally:
                     self._slots.release()
             else:
-                self.bell([Ring("answer", conversation_id, queue)])
+                self.bell([Ring.for_turn(conversation_id, queue, waiting_id)])
         except Exception:
             log.exception("turn_crashed", conversation_id=conversation_id)
         finally:
@@ -97,7 +96,7 @@ class Worker:
         if self._draining:
             return
         claim = Claim(self.agents, self.lease.name, conversation_id, queue)
-        with self._counted(), contextlib.suppress(NotFound):
+        with contextlib.suppress(NotFound):
             claim.epoch, following = await self.committer.change(conversation_id, claim.take)
             try:
                 await self._drain(claim, following)
@@ -200,11 +199,12 @@ class Worker:
 
     async def shut_down(self) -> None:
         """Hands each turn over at its next step boundary, and cuts those that reach none within the grace."""
-        self._draining = self._courier.resting = True
+        self._draining = True
         log.info("shutting_down", turns=len(self._attempts))
         for attempt in self._attempts.values():
             attempt.leaving = True
         await self._idle(self.settings.worker.grace)
+        self._courier.resting = True
         for attempt in self._attempts.values():
             attempt.abandon()
         await self._idle(LAST_COMMIT_SECONDS)
@@ -215,13 +215,5 @@ class Worker:
 
     async def _idle(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
-        while (self._tasks or self._courier.rounds) and time.monotonic() < deadline:
+        while (self._rung or self._courier.sending) and time.monotonic() < deadline:
             await asyncio.sleep(0.02)
-
-    @contextlib.contextmanager
-    def _counted(self) -> Iterator[None]:
-        self._tasks += 1
-        try:
-            yield
-        finally:
-            self._tasks -= 1

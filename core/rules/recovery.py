@@ -20,11 +20,11 @@ class Facts:
     journal: Sequence[EntryFacts]
     journal_length: int
     steps: Sequence[StepFacts]
+    delays: Sequence[float]
     stop: str | None = None  # stopped, deleted, interrupted or revoked
     edited: bool = False
     scope_changed: bool = False
     resubmitted: bool = False
-    delays: Sequence[float] = (60, 120, 240)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from core.store.rows import Rows
 from core.store.tables import journal, outbox, requests
 
 ENTRY_BYTES = 60  # a journal row without its data
+RING_SECONDS = 1  # after this, the sweep takes a ring for delivery to be lost
 
 
 class Ring(NamedTuple):
@@ -179,14 +180,16 @@ class Ledger:
         self.count(f"delivery.{state}")
 
     def next_outgoing(self) -> Outgoing | None:
-        if self._outbox_moved and self.conversation.unsent > len(self._unsent()):
+        if self._outbox_moved and self.conversation.unsent > len(self._loaded_unsent()):
             mine = outbox.c.conversation_id == self.conversation.id, outbox.c.ended_at.is_(None)
             first = sa.select(outbox).where(*mine, outbox.c.state == "pending").order_by(outbox.c.id).limit(1)
             self.outgoing.update((message.id, message) for message in self.rows.query(Outgoing, first))
         self._outbox_moved = False
-        return min(self._unsent(), key=lambda message: (message.state != "sending", message.id), default=None)
+        return min(
+            self._loaded_unsent(), key=lambda message: (message.state != "sending", message.id), default=None
+        )
 
-    def _unsent(self) -> list[Outgoing]:
+    def _loaded_unsent(self) -> list[Outgoing]:
         return [message for message in self.outgoing.values() if message.ended_at is None]
 
     # The end of the transaction
@@ -230,6 +233,6 @@ class Ledger:
         if due_at > self.now:
             conversation.send_at = due_at
         elif conversation.send_at is None:
-            conversation.send_at = self.now + ringing  # the sweep rings again if this ring is lost
+            conversation.send_at = self.now + RING_SECONDS * ringing
             if ringing:
                 self.shared.rings.append(Ring("deliver", conversation.id))

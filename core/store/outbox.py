@@ -4,8 +4,8 @@ import sqlalchemy as sa
 
 from core.store.dialects import upsert
 from core.store.ledger import Ledger
-from core.store.records import Outgoing, Request
-from core.store.tables import outbox, pauses
+from core.store.records import Json, Outgoing, OutgoingPart, Request
+from core.store.tables import outbox, outbox_parts, pauses, requests
 
 
 def undelivered(ledger: Ledger, request: Request) -> list[Outgoing]:
@@ -18,6 +18,31 @@ def is_unseen(ledger: Ledger, request: Request) -> bool:
     last = sa.select(outbox).filter_by(request_id=request.id).order_by(outbox.c.id.desc()).limit(1)
     found = ledger.rows.query(Outgoing, last)
     return any(message.state in ("pending", "failed") and message.doubt_since is None for message in found)
+
+
+def is_being_told(ledger: Ledger, request: Request) -> bool:
+    """Whether a notice is on its way for another of the sender's requests that ended for the same reason."""
+    ledger.rows.flush()
+    unsent = outbox.c.conversation_id == request.conversation_id, outbox.c.ended_at.is_(None)
+    alike = requests.c.sender == request.sender, requests.c.reason == request.reason
+    notices = sa.select(outbox.c.id).join(requests).where(*unsent, *alike, requests.c.id != request.id)
+    return ledger.rows.connection.scalar(notices.limit(1)) is not None
+
+
+def keep_parts(ledger: Ledger, message: Outgoing, contents: list[Json]) -> None:
+    """A row each, so that the commit of one part does not read all the others."""
+    message.parts, message.text = len(contents), ""
+    for number in range(message.sent_parts, len(contents)):
+        ledger.rows.add(OutgoingPart(message.id, number, contents[number]))
+
+
+def next_part(ledger: Ledger, message: Outgoing) -> Json:
+    row = sa.select(outbox_parts).filter_by(outgoing_id=message.id, number=message.sent_parts)
+    return ledger.rows.query(OutgoingPart, row)[0].content
+
+
+def drop_parts(ledger: Ledger, message: Outgoing) -> None:
+    ledger.rows.connection.execute(outbox_parts.delete().filter_by(outgoing_id=message.id))
 
 
 def pause(ledger: Ledger, seconds: float, *, whole_channel: bool) -> None:

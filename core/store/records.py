@@ -187,13 +187,22 @@ class Outgoing:
     buttons: list[list[str]] | None = None
     draft: Draft | None = None
     state: Literal["pending", "sending", "sent", "failed"] = "pending"
-    parts: list[Json] | None = None  # fixed once the first of several is out
+    parts: int | None = None  # how many, once the first of several is out; the rest are `OutgoingPart`s
     sent_parts: int = 0
     tries: int = 0
     tried_at: float | None = None
     doubt_since: float | None = None  # the present part may have arrived
     error: str | None = None
     ended_at: float | None = None
+
+
+@dataclass
+class OutgoingPart:
+    """A later part of a long message, as the platform will get it."""
+
+    outgoing_id: Key
+    number: int
+    content: Json
 
 
 @dataclass

@@ -45,10 +45,7 @@ class Rows:
         return record
 
     def make_way(self, siblings: Iterable[Any], successor: Any, state: str) -> None:
-        """Only one of them may be in `state`. Within one statement, that index could see two.
-
-        So the one that is stored in it will be written in a statement before the rest.
-        """
+        """A unique index allows one of them in `state`, and checks row by row: who leaves is written first."""
         for record in siblings:
             kind: type = type(record)
             key = kind, _key_of(kind)(record)

@@ -63,6 +63,10 @@ outbox = table(
     index("outbox_undelivered", "request_id", where="state = 'failed'"),
 )
 
+outbox_parts = table(
+    "outbox_parts", records.OutgoingPart, ("outgoing_id", "number"), belongs_to("outgoing_id", "outbox")
+)
+
 receipts = table("receipts", records.Receipt, ("id",), index("receipts_by_age", "at"))
 
 blobs = table(

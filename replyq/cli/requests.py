@@ -20,7 +20,7 @@ from replyq.cli.common import (
 
 if TYPE_CHECKING:
     from config.settings import Settings
-    from core.flow.operating import Control
+    from core.flow.controls import Control
     from replyq.views import RequestDetail
 
 OPERATOR = "an operator (command line)"

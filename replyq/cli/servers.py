@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from config.queues import TURNS, queue_name
 from replyq.cli.common import configured, hint_at_model, model_options
 
 if TYPE_CHECKING:
@@ -61,11 +62,10 @@ def _gateway(intake: "Intake", console: str) -> "FastAPI":
 
 @click.command()
 @click.option("--concurrency", type=click.IntRange(1), help="Turns at once.  [default: worker.concurrency]")
-@click.option("--queue", "queues", multiple=True, default=["turns"], show_default=True, help="May be repeated.")
+@click.option("--queue", "queues", multiple=True, default=[TURNS], show_default=True, help="May be repeated.")
 @configured
 def worker(settings: "Settings", concurrency: int | None, queues: tuple[str, ...]) -> None:
     """Answer requests, and deliver the answers."""
-    from config.broker import TURNS, queue_name
     from tasks.roles import ALOOF, node_name, standalone_app
 
     known = {TURNS, *settings.queues}

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from config.queues import worker_command
 from config.settings import Settings
 from core.store.overview import Pulse
 from core.store.records import Request
@@ -29,7 +30,7 @@ def broken_parts(pulse: Pulse, settings: Settings) -> Iterator[Finding]:
     for queue in settings.queues:
         if not pulse.serving(queue):
             fact = f"No worker serves the queue {queue}" if pulse.holding("worker") else "No worker is running"
-            command = "replyq worker" + ("" if queue == "turns" else f" --queue {queue}")
+            command = worker_command(queue)
             yield Finding("bad", fact, "Messages are kept, but not answered. Start one:", command=command)
     if pulse.holding("worker") and not pulse.is_sweeping:
         advice = "Retries, takeovers and schedules wait for it. Check the broker, or start one:"

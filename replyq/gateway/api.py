@@ -11,7 +11,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 from config.settings import API_CHANNEL
 from core.channels.protocol import Message
 from core.flow import controls
-from core.flow.operating import Control, Operator
+from core.flow.controls import Control
+from core.flow.operating import Operator
 from core.rules.states import State
 from core.store import requests, search
 from core.store.requests import Filter

@@ -2,6 +2,8 @@
 
 import math
 
+from core.flow.delivery import SENDS_AT_ONCE
+from tests.fakes.model import Hang
 from tests.harness.waiting import until
 
 
@@ -37,6 +39,7 @@ def test_a_kill_between_two_parts_repeats_only_the_part_in_doubt_and_labels_it(
         for text in telegram.texts(chat)
     ]
     assert labelled == [("a", False), ("b", False), ("b", True), ("c", False)]
+    until(lambda: not app.sql("SELECT * FROM outbox_parts"))
 
 
 def test_a_refused_reply_ends_at_once_shows_as_undelivered_and_can_be_resent(
@@ -82,3 +85,39 @@ def test_a_wait_that_the_platform_asks_for_binds_every_worker_and_only_that_chat
     ]
     assert min(call.at for call in later) >= refused.at + 3
     assert elsewhere.at < later[0].at
+
+
+def test_a_hung_platform_takes_no_turn_slot_and_few_sockets_and_a_reply_that_waited_is_in_no_doubt(
+    bot, model, telegram, database_url
+):
+    app = bot(worker={"concurrency": 8})
+    server = app.start()
+    hang = telegram.fail("send", "hang", times=math.inf)
+    chats = [telegram.say(telegram.person(), "A").chat for _ in range(SENDS_AT_ONCE + 20)]
+    states = "SELECT state, count(*) FROM outbox GROUP BY state"
+    until(lambda: dict(app.sql(states)) == {"sending": SENDS_AT_ONCE, "pending": 20})
+    until(lambda: hang.hits == SENDS_AT_ONCE)
+    waited = [chat for chat in chats if not telegram.texts(chat)]
+    server.kill()
+    hang.end()
+    app.start()
+    until(lambda: dict(app.sql(states)) == {"sent": len(chats)})
+    assert [telegram.texts(chat) for chat in waited] == [["re: A"]] * 20
+
+
+def test_the_next_turn_runs_while_a_reply_is_on_its_way_and_the_replies_keep_their_order(
+    bot, model, telegram, database_url
+):
+    app = bot()
+    app.start()
+    model.script(first := Hang("re: A"))
+    hang, ann = telegram.fail("send", "hang"), telegram.person()
+    for text in "ABC":
+        telegram.say(ann, text)
+    telegram.wait_for_acknowledgements()
+    first.release()
+    until(lambda: len(app.requests(state="answered")) == 3)
+    assert telegram.texts(telegram.direct(ann)) == ["re: A"]
+    hang.end()
+    telegram.wait_for(telegram.direct(ann), "re: C")
+    assert telegram.texts(telegram.direct(ann)) == ["re: A", "re: B", "re: C"]

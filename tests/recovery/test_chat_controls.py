@@ -89,6 +89,21 @@ def test_a_stranger_gets_one_code_and_is_served_only_between_accept_and_revoke(
     assert telegram.texts(group) == []
 
 
+def test_a_revoked_senders_backlog_gets_one_notice_even_behind_anothers_reply(bot, model, telegram):
+    app = bot()
+    app.start()
+    model.script(thinking := Hang("for Ann"))
+    ann, bob, group = telegram.person(), telegram.person(), telegram.group()
+    for sender, text in (ann, "A"), (bob, "B"), (bob, "C"):
+        telegram.say(sender, text, group, mention=True)
+    telegram.wait_for_acknowledgements()
+    assert app.cli("pair", "revoke", "tg", bob).code == 0
+    thinking.release()
+    until(lambda: len(app.requests(state="stopped")) == 2)
+    assert [request["delivery"] is not None for request in app.requests(state="stopped")] == [False, True]
+    until(lambda: len(telegram.texts(group)) == 2)
+
+
 def test_a_binding_narrows_who_is_served_and_never_widens_it(bot, telegram):
     ann, bob, stranger = (telegram.person() for _ in range(3))
     app = bot(channel={"allow": [ann, bob]})

@@ -36,7 +36,13 @@ class History:
         return self.add("failure", kind=kind, cause=cause, **more)
 
     def facts(self, **more):
-        return Facts(journal=self.journal, journal_length=len(self.journal), steps=self.steps, **more)
+        return Facts(
+            journal=self.journal,
+            journal_length=len(self.journal),
+            steps=self.steps,
+            delays=(60, 120, 240),
+            **more,
+        )
 
 
 def begun(*steps):

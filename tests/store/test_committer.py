@@ -1,6 +1,7 @@
 """Group commit: changes share a transaction, and never each other's fate."""
 
 import asyncio
+import time
 
 import pytest
 import sqlalchemy as sa
@@ -79,3 +80,20 @@ async def test_a_commit_whose_answer_is_lost_is_applied_exactly_once(database, w
     sa.event.listen(database.engine, "commit", lose_the_answer, once=True)
     assert [await committer.submit([change("a", count)])[0] for _ in range(2)] == [1, 2]
     committer.close()
+
+
+async def test_a_change_that_outlasts_the_limit_on_idle_transactions_gets_more_time(postgres, monkeypatch):
+    monkeypatch.setattr("core.store.committer.IDLE_SECONDS", 0.1)
+    database = open_store(Settings(database_url=postgres.new_database()))
+    database.write(leases.hold, "w", "worker", "w", 60, {})
+    committer, tries = Committer(database, worker="w"), []
+
+    def dawdle(ledger):
+        tries.append(ledger)
+        time.sleep(0.3)
+        return count(ledger)
+
+    assert await committer.submit([change("a", dawdle)])[0] == 1
+    assert len(tries) >= 3
+    committer.close()
+    database.close()

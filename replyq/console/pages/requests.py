@@ -6,7 +6,7 @@ from functools import partial
 from config.settings import LOCAL_CHANNELS, Settings
 from core.errors import NotFound, Refused
 from core.flow import controls
-from core.flow.operating import Control
+from core.flow.controls import Control
 from core.rules.states import MOVES
 from core.store import requests, search
 from core.store.ledger import Ledger

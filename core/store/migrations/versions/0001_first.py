@@ -310,7 +310,7 @@ def upgrade() -> None:
         sa.Column("buttons", sa.Text()),
         sa.Column("draft", sa.Text()),
         sa.Column("state", sa.Text(), nullable=False),
-        sa.Column("parts", sa.Text()),
+        sa.Column("parts", sa.BigInteger(), autoincrement=False),
         sa.Column("sent_parts", sa.BigInteger(), autoincrement=False, nullable=False),
         sa.Column("tries", sa.BigInteger(), autoincrement=False, nullable=False),
         sa.Column("tried_at", sa.Double()),
@@ -329,6 +329,16 @@ def upgrade() -> None:
             ["request_id"], ["requests.id"], name="outbox_request_id_fk", ondelete="CASCADE"
         ),
         sa.PrimaryKeyConstraint("id", name="outbox_pk"),
+    )
+    op.create_table(
+        "outbox_parts",
+        sa.Column("outgoing_id", KEY, nullable=False),
+        sa.Column("number", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("content", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["outgoing_id"], ["outbox.id"], name="outbox_parts_outgoing_id_fk", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("outgoing_id", "number", name="outbox_parts_pk"),
     )
     op.create_index("outbox_of_request", "outbox", ["request_id"], postgresql_where=None, sqlite_where=None)
     op.create_index(
