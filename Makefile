@@ -1,11 +1,11 @@
 # Each target makes the environment that it needs, in .venv.
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 EXTRAS := acp,antigravity,codex,discord,feishu,otel
 export TEXT ?= Hello, replyq
 
-.PHONY: ask run install test lint pins
+.PHONY: ask run install test lint bench pins
 
 ask: install
 	@$(BIN)/replyq ask "$$TEXT" $(ARGS)
@@ -24,6 +24,10 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: .venv/installed-dev
+	$(PIP) --group rivals
+	$(BIN)/python -m bench $(ARGS)
 
 pins:
 	$(BIN)/python -m pip freeze --exclude-editable > constraints.txt
