@@ -3,7 +3,7 @@
 import gc
 
 # A turn leaves no cycles behind. At Python's default of 700, collections would only walk the turns in flight.
-ALLOCATIONS_A_COLLECTION = 10_000
+ALLOCATIONS_A_COLLECTION = 20_000
 
 
 def settle_heap() -> None:

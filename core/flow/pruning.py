@@ -23,7 +23,7 @@ BATCH = 500
 JOB = "prune"
 JOB_LEASE_SECONDS = 60
 # Between batches, for live work. SQLite has one writer, and those who wait for it only look now and then.
-REST_SECONDS = 0.007
+REST_SECONDS = 0.004
 REST_SECONDS_ON_SQLITE = 0.03
 
 log = structlog.get_logger()

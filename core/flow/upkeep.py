@@ -23,9 +23,9 @@ async def sweep(worker: Worker, busy_queues: list[str], only: str | None = None)
     for lease in await database.aread(leases.alive, "worker"):
         if vigil.has_died(lease.id):
             await database.awrite(leases.release, lease.id, lease.id)
-    if worker.lease.can_judge_others:
+    if worker.lease.can_judge_others and (abandoned := await database.aread(due.abandoned, only)):
+        await database.awrite(due.forget_rings)  # the dead worker may have taken rings that it never claimed
         reap = partial(_reap, settings=worker.settings)
-        abandoned = await database.aread(due.abandoned, only)
         outcomes = await asyncio.gather(
             *(worker.committer.change(key, reap) for key in abandoned), return_exceptions=True
         )

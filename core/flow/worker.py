@@ -31,7 +31,7 @@ from core.text import storable
 
 # A busy conversation goes to the back of the queue after this much, so that it starves nobody.
 TURNS_IN_A_ROW = 16
-SECONDS_IN_A_ROW = 5
+SECONDS_IN_A_ROW = 1
 SLOT_SECONDS = 0.3
 WATCH_SECONDS = 0.2
 LAST_COMMIT_SECONDS = 4

@@ -1,5 +1,7 @@
 """What the sweep looks for. Each query reads only what is due or claimed, however large the store is."""
 
+from typing import Any
+
 import sqlalchemy as sa
 
 from config.settings import ASK_CHANNEL
@@ -35,6 +37,11 @@ def news(connection: sa.Connection, worker: str) -> tuple[list[str], tuple[int, 
     return nudged, (registry, access)
 
 
+def forget_rings(connection: sa.Connection) -> None:
+    """Has the sweep ring again for those that have waited longest, even if the broker has a backlog."""
+    _mark(connection, _c.due_at, [], {"rung_at": sa.null()})
+
+
 def ring_due(connection: sa.Connection, busy_queues: list[str], only: str | None) -> list[Ring]:
     """Marks what is due as rung, so that two sweeps do not both ring it."""
     patience = sa.case((_c.queue.in_(busy_queues), RING_AGAIN_SECONDS_IF_BUSY), else_=RING_AGAIN_SECONDS)
@@ -49,7 +56,7 @@ def _mark(
     connection: sa.Connection,
     due_at: sa.ColumnElement[float],
     conditions: list[sa.ColumnElement[bool]],
-    mark: dict[str, sa.ColumnElement[float]],
+    mark: dict[str, sa.ColumnElement[Any]],
 ) -> list[tuple[str, str | None, str | None]]:
     due = sa.select(_c.id, _c.queue, _c.waiting_id).where(due_at <= clock(), *conditions).order_by(due_at)
     found = connection.execute(due.limit(MOST_RINGS).with_for_update(skip_locked=True, key_share=True)).all()

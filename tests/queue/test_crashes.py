@@ -3,6 +3,7 @@
 import signal
 
 import pytest
+from redis import Redis
 
 from tests.fakes.model import Hang
 from tests.harness.waiting import until
@@ -135,3 +136,30 @@ def test_an_input_that_kills_every_worker_fails_visibly_and_its_neighbours_are_a
     failed = app.wait(bad, "failed")
     assert (failed["reason"], len(failed["attempts"]), poison.reached) == ("budget_spent", 4, 4)
     assert len(app.wait(good)["attempts"]) == 3
+
+
+def test_a_ring_that_a_dead_worker_took_is_rung_again_though_the_broker_has_a_backlog(
+    bot, deploy_scaled, model, telegram
+):
+    app = bot(deploy=deploy_scaled, worker={"concurrency": 1})
+    app.start("gateway")
+    app.start("beat")
+    worker = app.start("worker")
+    model.script(hang := Hang())
+    telegram.say(telegram.person(), "A")
+    until(lambda: hang.reached)
+    worker.kill()
+    broker = Redis.from_url(app.settings["broker_url"])
+    taken = telegram.say(telegram.person(), "taken").chat
+    assert broker.blpop(["replyq.turns"], timeout=30)
+    model.rule = lambda request: hang
+    for _ in range(8):
+        telegram.say(telegram.person(), "more")
+        telegram.wait_for_acknowledgements()
+    rung_at = f"SELECT rung_at FROM conversations WHERE chat = '{taken}'"
+    before = app.sql(rung_at)
+    app.start("worker")
+    until(lambda: app.sql(rung_at) not in (before, [(None,)]))
+    assert broker.llen("replyq.turns")
+    hang.release()
+    telegram.wait_for(taken, "re: taken")
