@@ -50,6 +50,7 @@ def test_the_example_takes_an_approval_that_outlasts_a_restart(office):
             chat = office.chat("example")
             chat.say("milk")
             chat.wait_for("save_note")
+            office.app.wait_for_sends()
             office.restart()
             chat.say("/approve")
             assert chat.reaches("answered")["reply"] == f"Your notes: milk {chat.tag}"

@@ -146,6 +146,7 @@ def test_a_kill_in_any_stage_or_at_any_question_repeats_no_finished_stage(office
         trip.chat.wait_for("Where to?")
     approving.attend()
     approving.chat.wait_for("/approve")
+    office.app.wait_for_sends()
 
     office.restart()
     finish(*trips.values(), asking, approving)

@@ -30,6 +30,7 @@ def test_messages_arrive_while_everything_is_down(stage):
     for chat in chats:
         chat.ask("before")
         chat.wait_for_state("before", "answered")
+    stage.app.wait_for_sends()
     stage.app.kill_all()
     for chat in chats:
         chat.say("one")

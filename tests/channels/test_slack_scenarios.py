@@ -53,6 +53,7 @@ def test_messages_that_slack_does_not_send_again_are_answered_from_history(app, 
     until(lambda: slack.sockets)
     chat = slack.say("U1", "before").chat
     slack.wait_for(chat, "before")
+    app.wait_for_sends()
     app.kill_all()
     until(lambda: not slack.sockets)
     for text in ("one", "two"):

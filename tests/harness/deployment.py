@@ -139,6 +139,10 @@ class Deployment:
         self.start("gateway")
         return started
 
+    def wait_for_sends(self):
+        """Before a kill that is not meant to come between a send and its record."""
+        until(lambda: not self.sql("SELECT id FROM outbox WHERE state = 'sending'"))
+
     def kill_all(self):
         for process in self.processes:
             process.kill()
