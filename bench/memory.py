@@ -1,85 +1,32 @@
 """`python -m bench.memory`: pruning, importing and retrieval, on PostgreSQL."""
 
-import asyncio
-import contextlib
 import itertools
 import json
 import random
 import signal
 import string
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from time import perf_counter
 from typing import Any
 
 import click
-import psutil
 import uvloop
 from rich.console import Console
 from rich.table import Table
 
 from bench.figures import Figure, Figures, percentile
 from bench.programs import Installation
+from bench.pruning import Command, Round, prune
 from bench.results import rounded
 from bench.rig import Rig
-from bench.seed import seed
-from bench.world import World, Wrong
+from bench.world import Wrong
 from config.settings import Settings
 from core.flow.memory import Memory
-from core.store import leases
 from core.store.migrations import open_store
 
-CALM_SECONDS = 20
-TALKERS = 2
 VOCABULARY = 20_000
 QUERIES = 500
-
-
-async def prune(rig: Rig) -> Figures:
-    """`replyq prune` on 1,000,000 requests, while people talk in the very conversations that it prunes."""
-    count = rig.scaled(1_000_000)
-    with rig.database() as url:
-        seed(url, count)
-        with closing(open_store(Settings.model_validate({"database_url": url}))) as database:
-            database.write(leases.hold, "prune", "job", "bench", 86400, {})  # so that beat leaves it to us
-            with database.connect() as connection:
-                known = connection.exec_driver_sql("SELECT chat::int, turns FROM conversations")
-                turns = Counter({row.chat: row.turns for row in known})
-                connection.exec_driver_sql("CHECKPOINT")
-        chats = list(turns)
-        async with rig.chatting(database_url=url, turns=turns) as (world, running):
-            calm_until = perf_counter() + CALM_SECONDS * min(rig.scale * 3, 1)
-            calm = await _talk(world, chats, lambda: perf_counter() < calm_until)
-            began, sizes = perf_counter(), []
-            # Every seeded request is older than this, and the few new ones that are count too.
-            pruning = running.app.spawn("prune", "--json", env={"REPLYQ_RETENTION__COMPLETED_DAYS": "0.0001"})
-
-            def at_work() -> bool:
-                with contextlib.suppress(psutil.Error):
-                    sizes.append(pruning.megabytes)
-                return pruning.code is None
-
-            busy = await _talk(world, chats, at_work)
-            seconds = perf_counter() - began
-            pruned = sum(line["records"] for line in pruning.json["reasons"])
-    if pruned < count * 0.99:
-        raise Wrong(f"only {pruned} of {count} requests were pruned")
-    return {
-        Figure("pruned", "requests/s"): pruned / seconds,
-        Figure("its memory, peak of the first half", "MB"): max(sizes[: len(sizes) // 2 + 1]),
-        Figure("its memory, peak", "MB"): max(sizes),
-        Figure("live p99 before", "ms"): percentile(calm, 99) * 1000,
-        Figure("live p99 during", "ms"): percentile(busy, 99) * 1000,
-    }
-
-
-async def _talk(world: World, chats: list[int], going: Callable[[], bool]) -> list[float]:
-    def mine(share: list[int]) -> Iterator[int]:
-        return itertools.takewhile(lambda _: going(), itertools.cycle(share))
-
-    talkers = (world.one_by_one(mine(chats[number::TALKERS])) for number in range(TALKERS))
-    return [message.seconds for messages in await asyncio.gather(*talkers) for message in messages]
 
 
 class Prose:
@@ -143,7 +90,8 @@ def main(scale: float, only: str | None) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped then too
     with Rig(scale) as rig:
         figures = {} if only == "prune" else lessons(rig)
-        figures |= {} if only == "lessons" else uvloop.run(prune(rig))
+        for way in () if only == "lessons" else (Round, Command):
+            figures |= uvloop.run(prune(rig, way))
     table = Table("figure", "value", "unit", title=f"At scale {scale:g}")
     for figure, value in figures.items():
         table.add_row(figure.name, str(rounded(value)), figure.unit)
