@@ -183,7 +183,7 @@ def _records(state: str, agent: str) -> Iterator[Any]:
         entries=len(journal),
         attempts=1,
         budget=journal[-1][1].get("budget"),
-        frozen=FROZEN,
+        frozen=None if state == "answered" else FROZEN,
         reply=plan.reply,
         turn=plan.turn,
         size=650,

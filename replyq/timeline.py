@@ -89,9 +89,9 @@ def describe(entry: Entry) -> str:
     return (decided or LINES.get(entry.kind, entry.kind)).format_map(values) + "".join(remarks)
 
 
-def outlook(request: Request, delivery: str | None) -> tuple[str, list[str]]:
+def outlook(request: Request, delivery: str | None, *, pruned: bool) -> tuple[str, list[str]]:
     """What comes next, and the actions that are open."""
-    if request.pruned_at:
+    if pruned:
         return "Its runtime record has been pruned.", []
     text, actions = OUTLOOKS.get(request.awaiting["kind"] if request.awaiting else request.state, ("", []))
     if delivery == "failed":

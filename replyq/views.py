@@ -108,13 +108,13 @@ def summary(found: Found) -> RequestSummary:
         created_at=moment(request.created_at),
         next_attempt_at=moment(request.due_at) if request.state == "waiting" and request.due_at else None,
         ended_at=moment(request.ended_at) if request.ended_at else None,
-        pruned=request.pruned_at is not None,
+        pruned=found.pruned,
     )
 
 
 def detail(found: Found) -> RequestDetail:
     brief = summary(found)
-    upcoming, actions = outlook(found.request, brief.delivery)
+    upcoming, actions = outlook(found.request, brief.delivery, pruned=found.pruned)
     # A send that went well is on record in the outbox alone, which spares the journal a row for every reply.
     sent = [
         Entry(

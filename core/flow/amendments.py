@@ -5,6 +5,7 @@ from core.errors import NotFound
 from core.flow import controls
 from core.flow.recovery import halt
 from core.rules.recovery import Halt
+from core.store import requests
 from core.store.ledger import Ledger
 from core.store.records import Request
 from core.text import digest
@@ -34,7 +35,7 @@ def amend(
             request = ledger.request(request.merged_into)
     except NotFound:
         return
-    if request.state in ("answered", "stopped", "superseded") or request.pruned_at:
+    if request.state in ("answered", "stopped", "superseded") or requests.is_pruned(ledger, request):
         return
     if text is None and part_id == request.id and not request.joined:
         _delete(ledger, settings, request)

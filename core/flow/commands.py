@@ -130,7 +130,7 @@ def _targets(ledger: Ledger, word: str, sender: str) -> list[Request]:
     ]
     if word == "retry":
         failed = [request for request in requests.latest(ledger, RECENT) if request.state == "failed"]
-        fitting += ledger.under_way("waiting") + [request for request in failed if not request.pruned_at]
+        fitting += ledger.under_way("waiting") + [one for one in failed if not requests.is_pruned(ledger, one)]
         return fitting or [request for request in undecided if request.state == "held"]
     # A bare /approve that is sent twice must not decide the next question before anyone has seen it.
     return [request for request in fitting[:RECENT] if not outbox.is_unseen(ledger, request)]

@@ -13,7 +13,7 @@ from core.rules.journal import read_journal
 from core.rules.recovery import Halt
 from core.rules.states import ENDED
 from core.rules.steps import began_work, is_unknown, may_have_written
-from core.store import outbox, steps
+from core.store import outbox, requests, steps
 from core.store.ledger import Ledger
 from core.store.records import Awaiting, Request, Step
 
@@ -43,7 +43,7 @@ def stop(ledger: Ledger, settings: Settings, request: Request, by: str, reason: 
 def retry(ledger: Ledger, settings: Settings, request: Request, by: str) -> None:
     """One more attempt, which refills no budget."""
     _refuse_if_unknown(request)
-    if request.pruned_at:
+    if requests.is_pruned(ledger, request):
         raise Refused(f"the record of request {request.id} has been pruned; send the message again")
     if request.stop == "deleted":
         raise Refused(f"the message of request {request.id} has been deleted")

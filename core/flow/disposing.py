@@ -18,7 +18,7 @@ def dispose(ledger: Ledger, settings: Settings, request: Request, by: str) -> No
         raise Refused(f"request {request.id} is {request.state}; it can be released once it has ended")
     if not request.risky:
         raise Refused(f"request {request.id} ran no write and was never held, so it needs no disposition")
-    if not request.pruned_at and (request.disposed_at or 0) < request.ended_at:
+    if (request.disposed_at or 0) < request.ended_at:
         request.disposed_at = ledger.now
         ledger.record(request, "disposed", by=by)
 

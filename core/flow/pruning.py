@@ -19,12 +19,12 @@ from core.store.dialects import now
 from core.store.lessons.queries import log_size
 from core.store.records import Json
 
-BATCH = 500
+BATCH = 400
 JOB = "prune"
 JOB_LEASE_SECONDS = 60
-# Between batches, for live work. SQLite has one writer, and those who wait for it only look now and then.
-REST_SECONDS = 0.004
-REST_SECONDS_ON_SQLITE = 0.03
+RENEW_SECONDS = 10
+REST_SHARE = 0.75  # of the time that a batch took, left to live work before the next
+LEAST_REST_ON_SQLITE = 0.03  # it has one writer, and those who wait for it only look now and then
 
 log = structlog.get_logger()
 
@@ -66,25 +66,30 @@ def preview(settings: Settings, database: Database) -> Summary:
 def prune(settings: Settings, database: Database) -> Summary:
     """Returns what was pruned and deleted."""
     summary = Summary()
-    for _ in _batches(settings, database, summary):
-        time.sleep(_rest(database))
+    for rest in _rests(settings, database, summary):
+        time.sleep(rest)
     return summary
 
 
-def _rest(database: Database) -> float:
-    return REST_SECONDS_ON_SQLITE if database.is_sqlite else REST_SECONDS
+def _rests(settings: Settings, database: Database, summary: Summary) -> Iterator[float]:
+    """Does a batch at each step, and says how long to rest after it: longer when the store is busy."""
+    least = LEAST_REST_ON_SQLITE if database.is_sqlite else 0
+    began = time.monotonic()
+    for _ in _batches(settings, database, summary):
+        yield max((time.monotonic() - began) * REST_SHARE, least)
+        began = time.monotonic()
 
 
-def _batches(settings: Settings, database: Database, summary: Summary) -> Iterator[bool]:
+def _batches(settings: Settings, database: Database, summary: Summary) -> Iterator[None]:
     """Does one short batch of the work at each step, and holds nothing in between."""
     moment = database.read(now)
     for page in retention.candidates(database, settings.retention, moment, BATCH):
         for facts, verdict in retention.prune(database, settings.retention, moment, page):
             summary.count(verdict, 1, facts.size)
-        yield True
+        yield
     for kind, count in housekeeping.tidy(database, settings.retention, moment, BATCH):
         summary.deleted += {kind: count}
-        yield True
+        yield
 
 
 async def prune_if_due(settings: Settings, database: Database) -> None:
@@ -96,12 +101,14 @@ async def prune_if_due(settings: Settings, database: Database) -> None:
 
     if not await hold(JOB_LEASE_SECONDS, {}):
         return
-    summary = Summary()
-    batches = _batches(settings, database, summary)
-    while await asyncio.to_thread(next, batches, False):
-        if not await hold(JOB_LEASE_SECONDS, {}):
-            return
-        await asyncio.sleep(_rest(database))
+    summary, renewed = Summary(), time.monotonic()
+    rests = _rests(settings, database, summary)
+    while (rest := await asyncio.to_thread(next, rests, None)) is not None:
+        await asyncio.sleep(rest)
+        if time.monotonic() - renewed > RENEW_SECONDS:
+            if not await hold(JOB_LEASE_SECONDS, {}):
+                return
+            renewed = time.monotonic()
     done = {line.reason: line.records for line in summary.reasons} | summary.deleted
     await hold(settings.retention.interval, done)
     if done:

@@ -1,6 +1,5 @@
 """Whether a record is kept or pruned, and why."""
 
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from config.memory import RetentionSettings
@@ -21,8 +20,7 @@ Reason = Literal[
 ]
 
 
-@dataclass(frozen=True, slots=True)
-class Record:
+class Record(NamedTuple):
     standing: Standing
     age_days: float = 0  # since its end
     size: int = 0

@@ -47,5 +47,11 @@ def upsert(connection: sa.Connection, table: sa.Table) -> postgresql.Insert | sq
     return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
 
 
+def exclude_others(connection: sa.Connection, key: int) -> None:
+    """One transaction at a time for each key. SQLite has only one writer anyway."""
+    if connection.dialect.name == "postgresql":
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(key)))
+
+
 def now(connection: sa.Connection) -> float:
     return connection.execute(sa.select(clock())).scalar_one()

@@ -3,9 +3,10 @@
 import sqlalchemy as sa
 
 from core.store.database import Database
-from core.store.dialects import among
+from core.store.dialects import among, exclude_others
 from core.store.ledger import Ledger
 from core.store.records import Conversation, Outgoing, Spend
+from core.store.retention import ERASING_LOCK
 from core.store.rows import Rows
 from core.store.schedules import remove, schedules
 from core.store.tables import conversations, outbox, people, receipts, requests, revisions, spend
@@ -47,6 +48,7 @@ def channels_knowing(connection: sa.Connection, sender: str) -> set[str]:
 def erase(ledger: Ledger, sender: str | None) -> int:
     """One sender's requests, or everyone's. Returns how many. Work on them is fenced, not waited for."""
     conversation, connection = ledger.conversation, ledger.rows.connection
+    exclude_others(connection, ERASING_LOCK)
     ledger.rows.flush()
     here = _r.conversation_id == conversation.id
     theirs = [here, _r.sender == sender] if sender else [here]

@@ -11,7 +11,17 @@ from core.store.database import Database
 from core.store.people import CODE_SECONDS
 from core.store.requests import id_at
 from core.store.schedules import schedules
-from core.store.tables import conversations, leases, outbox, pauses, people, receipts, requests, tallies
+from core.store.tables import (
+    conversations,
+    leases,
+    outbox,
+    pauses,
+    people,
+    receipts,
+    requests,
+    tallies,
+    unpruned,
+)
 from core.store.tallies import ALL_TIME
 
 RECEIPT_DAYS = 7
@@ -37,7 +47,7 @@ def _leftovers(
     if settings.transcript_days is not None:
         said_before = now - settings.transcript_days * DAY
         idle_since = max(idle_since, said_before)
-        yield "transcripts", r.id, [r.id < id_at(said_before), r.pruned_at > 0, r.ended_at < said_before]
+        yield "transcripts", r.id, [r.id < id_at(said_before), r.ended_at < said_before, ~unpruned]
     still_open = sa.exists().where(r.id == receipts.c.request_id, r.ended_at.is_(None))
     yield "dedup_keys", receipts.c.at, [receipts.c.at < now - RECEIPT_DAYS * DAY, ~still_open]
     yield "notices", o.id, [o.request_id.is_(None), o.ended_at < now]

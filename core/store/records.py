@@ -141,7 +141,6 @@ class Request:
     size: int = 0  # bytes of its runtime record
     risky: bool = False  # it ran a write, or was held
     disposed_at: float | None = None
-    pruned_at: float | None = None
 
 
 @dataclass

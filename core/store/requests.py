@@ -9,7 +9,7 @@ from core.errors import NotFound
 from core.rules.states import State
 from core.store.ledger import Ledger
 from core.store.records import Conversation, Entry, Outgoing, Request
-from core.store.tables import conversations, journal, outbox, requests
+from core.store.tables import conversations, journal, outbox, requests, unpruned
 from core.text import storable
 
 _r = requests.c
@@ -51,6 +51,10 @@ def latest(ledger: Ledger, limit: int) -> list[Request]:
     return ledger.find(limit=limit, newest=True)
 
 
+def is_pruned(ledger: Ledger, request: Request) -> bool:
+    return request.ended_at is not None and not ledger.find(_r.id == request.id, unpruned)
+
+
 @dataclass(frozen=True)
 class Filter:
     state: State | None = None
@@ -66,6 +70,7 @@ class Filter:
 class Found:
     request: Request
     conversation: Conversation
+    pruned: bool
     outgoing: list[Outgoing] = field(default_factory=list)
     journal: list[Entry] = field(default_factory=list)
 
@@ -78,10 +83,7 @@ def page(connection: sa.Connection, wanted: Filter, limit: int, before: str | No
 def identify(connection: sa.Connection, wanted: Filter) -> list[tuple[str, str]]:
     """The id of each unpruned match and of its conversation, newest first."""
     matches = sa.select(_r.id, _r.conversation_id).join_from(requests, conversations).where(*conditions(wanted))
-    return [
-        (row[0], row[1])
-        for row in connection.execute(matches.where(_r.pruned_at.is_(None)).order_by(_r.id.desc()))
-    ]
+    return [(row[0], row[1]) for row in connection.execute(matches.where(unpruned).order_by(_r.id.desc()))]
 
 
 def in_state(state: State) -> list[sa.ColumnElement[bool]]:
@@ -137,7 +139,7 @@ def conversation_of(connection: sa.Connection, request_id: str) -> Conversation:
 
 
 def load(connection: sa.Connection, where: list[sa.ColumnElement[bool]], limit: int) -> list[Found]:
-    statement = sa.select(requests, conversations).join_from(requests, conversations).where(*where)
+    statement = sa.select(requests, conversations, ~unpruned).join_from(requests, conversations).where(*where)
     width = len(requests.columns)
     rows = connection.execute(statement.order_by(_r.id.desc()).limit(limit)).all()
     sent: dict[str, list[Outgoing]] = defaultdict(list)
@@ -145,4 +147,4 @@ def load(connection: sa.Connection, where: list[sa.ColumnElement[bool]], limit: 
         theirs = sa.select(outbox).where(outbox.c.request_id.in_([row[0] for row in rows]))
         for row in connection.execute(theirs.order_by(outbox.c.id)):
             sent[row.request_id].append(Outgoing(*row))
-    return [Found(Request(*row[:width]), Conversation(*row[width:]), sent[row[0]]) for row in rows]
+    return [Found(Request(*row[:width]), Conversation(*row[width:-1]), row[-1], sent[row[0]]) for row in rows]

@@ -1,6 +1,7 @@
 """Gathers the facts for the retention rule, and deletes the runtime records that it lets go."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -10,9 +11,13 @@ from core.rules.retention import DAY, SIZE_LIMIT_DAYS, Record, Verdict, age_limi
 from core.rules.states import State
 from core.store.batch import PLANNER_SETTINGS
 from core.store.database import Database
-from core.store.dialects import among
-from core.store.tables import blobs, conversations, journal, outbox, requests, steps
+from core.store.dialects import among, exclude_others
+from core.store.requests import id_at
+from core.store.tables import blobs, conversations, journal, outbox, requests, steps, unpruned
 from core.text import to_json
+
+# Pruning and forgetting reach a request's rows in different orders, and would deadlock.
+ERASING_LOCK = 0x7265706C7972
 
 _r = requests.c
 
@@ -23,9 +28,8 @@ def _has_outgoing(condition: str) -> sa.ColumnElement[bool]:
 
 # A disposition covers only what its operator could see, and a retry ends the request anew.
 _disposed = sa.func.coalesce(_r.disposed_at >= _r.ended_at, sa.false())
-_unpruned = _r.ended_at.is_not(None), _r.pruned_at.is_(None)
 _FLAGS = _r.risky, _disposed, _has_outgoing("ended_at IS NULL"), _has_outgoing("state = 'failed'")
-_FACTS = sa.select(_r.id, _r.conversation_id, _r.state, _r.ended_at, _r.size, *_FLAGS)
+_FACTS = sa.select(_r.id, _r.conversation_id, _r.state, _r.ended_at, _r.size, *_FLAGS).where(among(_r.id))
 
 _LOCK = (
     sa.select(conversations.c.id)
@@ -33,14 +37,15 @@ _LOCK = (
     .order_by(conversations.c.id)
     .with_for_update(key_share=True)
 )
-_RUNTIME = ("frozen", "files", "joined", "awaiting", "draft", "partial", "trace", "new_text")
-_MARK = (
+_DELETE_JOURNAL = journal.delete().where(among(journal.c.request_id)).returning(journal.c.request_id)
+_DELETES = [table.delete().where(among(table.c.request_id)) for table in (steps, blobs, outbox)]
+# Few requests end with any of these. The rest are left alone, because an update touches every index.
+_RUNTIME = _r.frozen, _r.files, _r.joined, _r.draft, _r.partial, _r.trace, _r.new_text
+_CLEAR = (
     requests.update()
-    .where(among(_r.id), sa.func.coalesce(_r.pruned_at, 0) == 0)  # worded to rule out the partial index
-    .values(pruned_at=sa.bindparam("now"), size=0, quote="", **dict.fromkeys(_RUNTIME, sa.null()))
-    .returning(_r.id)
+    .where(among(_r.id), sa.or_(_r.quote != "", *(column.is_not(None) for column in _RUNTIME)))
+    .values({_r.quote: ""} | dict.fromkeys(_RUNTIME, sa.null()))
 )
-_DELETES = [table.delete().where(among(table.c.request_id)) for table in (journal, steps, blobs, outbox)]
 
 
 class Facts(NamedTuple):
@@ -65,6 +70,9 @@ class Facts(NamedTuple):
         return not (self.state == "failed" or self.undelivered)
 
 
+Judged = tuple[Facts, Verdict]
+
+
 def _limits(settings: RetentionSettings, now: float) -> tuple[sa.ColumnElement[bool], sa.ColumnElement[bool]]:
     """Whether a record is over the age limit, and whether it is over the size limit."""
     large = sa.and_(_r.size > settings.max_bytes, _r.ended_at <= now - SIZE_LIMIT_DAYS * DAY)
@@ -75,7 +83,7 @@ def census(connection: sa.Connection, settings: RetentionSettings, now: float) -
     """Groups the runtime records that the rule cannot tell apart: one of each, their number and their bytes."""
     traits = [_r.state, *_FLAGS, *_limits(settings, now)]
     named = [trait.label(f"trait{number}") for number, trait in enumerate(traits)]
-    each = sa.select(*named, _r.ended_at, _r.size).where(_r.pruned_at.is_(None)).subquery()
+    each = sa.select(*named, _r.ended_at, _r.size).where(unpruned).subquery()
     *shared, ended_at, size = each.c
     # The youngest and smallest of a group is on the same side of each limit as the rest.
     totals = sa.func.max(ended_at), sa.func.min(size), sa.func.count(), sa.func.sum(size)
@@ -89,58 +97,60 @@ def census(connection: sa.Connection, settings: RetentionSettings, now: float) -
 
 def candidates(database: Database, settings: RetentionSettings, now: float, size: int) -> Iterator[list[Facts]]:
     """Pages of the records that are over a limit, oldest first. Nothing is locked."""
-    oldest_kept = now - min(age_limit(settings), SIZE_LIMIT_DAYS) * DAY
-    over = _FACTS.where(*_unpruned, _r.ended_at <= oldest_kept, sa.or_(*_limits(settings, now)))
-    over = over.where(sa.or_(~_r.risky, _disposed)).order_by(_r.ended_at, _r.id).limit(size)
-    query = over
-    while True:
-        with database.connect() as connection:
-            page = [Facts(*row) for row in connection.execute(query).all()]
+    due = sa.or_(*_limits(settings, now)), sa.or_(~_r.risky, _disposed)
+    # Each side is searched where there is least to pass over: few old requests still have a journal.
+    split = id_at(now - age_limit(settings) * DAY)
+    old = sa.select(journal.c.request_id).where(journal.c.request_id < split, journal.c.seq == 1)
+    young = sa.select(_r.id).where(_r.id >= split, *due, unpruned)
+    for ids in chain(_pages(database, old, size), _pages(database, young, size)):
+        yield database.read(_facts, ids, *due)
+
+
+def _pages(database: Database, ids: sa.Select[Any], size: int) -> Iterator[Sequence[str]]:
+    (key,) = ids.selected_columns
+    query = first = ids.order_by(key).limit(size)
+    while page := database.read(lambda connection, query: connection.scalars(query).all(), query):
         yield page
-        if len(page) < size:
-            return
-        last = page[-1]
-        query = over.where(_r.ended_at >= last.ended_at, sa.or_(_r.ended_at > last.ended_at, _r.id > last.id))
+        query = first.where(key > page[-1])
 
 
-def prune(
-    database: Database, settings: RetentionSettings, now: float, page: Sequence[Facts]
-) -> list[tuple[Facts, Verdict]]:
+def prune(database: Database, settings: RetentionSettings, now: float, page: Sequence[Facts]) -> list[Judged]:
     """Prunes those of a page that the rule lets go, and returns them.
 
     One that could have come back since is judged again under its conversation's lock, which a retry and a
     resend hold too. The others need no lock, so pruning does not hold up a conversation that is in use.
     """
-    doomed = [facts for facts in page if facts.verdict(settings, now).action == "prune"]
-    pruned = []
-    if final := [facts for facts in doomed if facts.is_final]:
-        with database.connect() as connection, database.begin(connection, PLANNER_SETTINGS):
-            pruned += _delete(connection, settings, now, final)
-    if unsure := [facts for facts in doomed if not facts.is_final]:
-        with database.connect() as connection, database.begin(connection, PLANNER_SETTINGS):
-            connection.execute(_LOCK, _ids([facts.conversation_id for facts in unsure]))
-            present = connection.execute(_FACTS.where(among(_r.id)), _ids([facts.id for facts in unsure]))
-            pruned += _delete(connection, settings, now, [Facts(*row) for row in present.all()])
-    return pruned
+    doomed = _doomed(page, settings, now)
+    if not doomed:
+        return []
+    with database.connect() as connection, database.begin(connection, PLANNER_SETTINGS):
+        if unsure := [doomed.pop(facts.id)[0] for facts in page if not facts.is_final and facts.id in doomed]:
+            connection.execute(_LOCK, _ids(facts.conversation_id for facts in unsure))
+            doomed |= _doomed(_facts(connection, (facts.id for facts in unsure)), settings, now)
+        exclude_others(connection, ERASING_LOCK)
+        # Another pruner may have been first.
+        mine = set(connection.scalars(_DELETE_JOURNAL, _ids(doomed)).all())
+        ids = _ids(mine)
+        for statement in (*_DELETES, _CLEAR):
+            connection.execute(statement, ids)
+    return [doomed[key] for key in mine]
 
 
-def _delete(
-    connection: sa.Connection, settings: RetentionSettings, now: float, records: Sequence[Facts]
-) -> list[tuple[Facts, Verdict]]:
-    judged = {facts.id: (facts, facts.verdict(settings, now)) for facts in records}
-    doomed = sorted(key for key, (_, verdict) in judged.items() if verdict.action == "prune")
-    marked = connection.scalars(_MARK, _ids(doomed) | {"now": now}).all()
-    for delete in _DELETES:
-        connection.execute(delete, _ids(marked))
-    return [judged[key] for key in marked]
+def _facts(connection: sa.Connection, ids: Iterable[str], *wanted: sa.ColumnElement[bool]) -> list[Facts]:
+    return list(map(Facts._make, connection.execute(_FACTS.where(*wanted), _ids(ids)).all()))
 
 
-def _ids(ids: Sequence[str]) -> dict[str, Any]:
-    return {"ids": to_json(ids)}
+def _doomed(records: Iterable[Facts], settings: RetentionSettings, now: float) -> dict[str, Judged]:
+    verdicts = ((facts, facts.verdict(settings, now)) for facts in records)
+    return {facts.id: (facts, verdict) for facts, verdict in verdicts if verdict.action == "prune"}
+
+
+def _ids(ids: Iterable[str]) -> dict[str, Any]:
+    return {"ids": to_json(sorted(ids))}
 
 
 def undisposed(connection: sa.Connection, ended_before: float, after: str, limit: int) -> list[tuple[str, str]]:
     """High-risk records that have ended, in order of id: each one's id and its conversation's."""
-    waiting = *_unpruned, _r.risky, ~_disposed, _r.ended_at < ended_before, _r.id > after
+    waiting = _r.risky, ~_disposed, _r.ended_at < ended_before, _r.id > after
     query = sa.select(_r.id, _r.conversation_id).where(*waiting).order_by(_r.id).limit(limit)
     return [(row.id, row.conversation_id) for row in connection.execute(query)]

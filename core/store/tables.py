@@ -1,6 +1,6 @@
 """The tables of the queue, with their invariants and indexes."""
 
-from sqlalchemy import CheckConstraint
+from sqlalchemy import CheckConstraint, exists
 
 from core.store import records
 from core.store.schema import belongs_to, index, table
@@ -30,17 +30,18 @@ requests = table(
     CheckConstraint("state <> 'waiting' OR due_at IS NOT NULL", name="waiting_has_due_time"),
     CheckConstraint("state <> 'answered' OR reply IS NOT NULL", name="answered_has_reply"),
     CheckConstraint("(state IN ('asking', 'held')) = (awaiting IS NOT NULL)", name="awaiting_has_subject"),
-    CheckConstraint("pruned_at IS NULL OR ended_at IS NOT NULL", name="pruned_has_ended"),
     index("requests_one_running", "conversation_id", where="state = 'running'", unique=True),
     index("requests_open", "conversation_id", "state", "id", where="ended_at IS NULL"),
     index("requests_of_conversation", "conversation_id", "id"),
     index("requests_transcript", "conversation_id", "turn", where="turn IS NOT NULL", unique=True),
     # For operators' lists. The queue's own lookups leave out its condition, so no plan of theirs can take it.
     index("requests_unanswered", "state", "id", where="turn IS NULL"),
-    index("requests_unpruned", "ended_at", where="ended_at IS NOT NULL AND pruned_at IS NULL"),
 )
 
 journal = table("journal", records.Entry, ("request_id", "seq"), belongs_to("request_id", "requests"))
+
+# A request is pruned when its journal is gone. A mark in its own row would cost more than all the deletes.
+unpruned = exists().where(journal.c.request_id == requests.c.id, journal.c.seq == 1)
 
 steps = table(
     "steps",

@@ -5,7 +5,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import sqlalchemy as sa
 
+from bench.seed import FIRST_CHAT, seed
 from config.settings import Settings
 from core.flow import controls, pruning
 from core.flow.intake import Intake
@@ -81,7 +83,8 @@ def test_a_dry_run_counts_by_reason_and_a_prune_deletes_just_that(
     assert [vars(line) for line in pruning.prune(*store(app)).reasons] == preview[3:5]
     pruned = app.request(ids["old"])
     assert (pruned["text"], pruned["reply"], pruned["events"]) == ("old", "re: old", [])
-    assert not app.sql("SELECT 1 FROM steps JOIN requests ON id = request_id WHERE pruned_at IS NOT NULL")
+    assert pruned["pruned"] and not app.request(ids["young"])["pruned"]
+    assert not app.sql("SELECT 1 FROM steps WHERE request_id NOT IN (SELECT request_id FROM journal)")
 
     assert "needs no disposition" in app.cli("dispose", ids["young"]).err
     assert app.cli("dispose", "--older-than", "30d", "--json").json == {"disposed": 1}
@@ -91,6 +94,58 @@ def test_a_dry_run_counts_by_reason_and_a_prune_deletes_just_that(
     assert app.api.post(f"/v1/requests/{ids['failed']}/retry").status_code == 409
     app.wait(app.send("and now?", "old"))
     assert model.requests[-1].said == ["old", "and now?"]
+
+
+def test_an_old_store_is_pruned_once_by_two_pruners_and_only_untidy_rows_are_rewritten(
+    deploy, store, database_url, monkeypatch
+):
+    monkeypatch.setattr(pruning, "BATCH", 20)
+    app = deploy()
+    seed(app.database_url, 1100, age_days=60)
+    (quoting,), (risky,) = app.sql("SELECT id FROM requests ORDER BY id LIMIT 2")
+    change(app, quoting, "quote = 'what Bo said', files = '[]'")
+    change(app, risky, "risky = true")
+    old = f"ended_at < {time.time() - 30 * DAY} AND NOT risky"
+    due = {key for (key,) in app.sql(f"SELECT id FROM requests WHERE {old}")}
+    untidy = "SELECT id FROM requests WHERE (frozen IS NOT NULL OR files IS NOT NULL OR quote <> '')"
+    to_rewrite = {key for (key,) in app.sql(untidy)} & due
+    settings, database = store(app)
+    versions = f"SELECT id, {'frozen || quote' if database.is_sqlite else 'ctid'} FROM requests"
+    before = set(map(tuple, app.sql(versions)))
+
+    with ThreadPoolExecutor(2) as pool:
+        summaries = list(pool.map(lambda _: pruning.prune(settings, database), range(2)))
+    assert sum(line.records for summary in summaries for line in summary.reasons) == len(due) > 500
+    gone = app.sql("SELECT id FROM requests WHERE id NOT IN (SELECT request_id FROM journal)")
+    assert {key for (key,) in gone} == due
+    assert len(to_rewrite) == 3 and not app.sql(f"{untidy} AND {old}")
+    assert {key for key, _ in before - set(map(tuple, app.sql(versions)))} <= to_rewrite
+    assert list(retention.candidates(database, settings.retention, time.time(), 20)) == [[]]  # the risky one
+
+
+def test_a_person_who_is_forgotten_in_the_middle_of_a_batch_waits_for_it(deploy_scaled, store):
+    app = deploy_scaled()
+    seed(app.database_url, 10, age_days=400)
+    app.sql("UPDATE requests SET quote = 'to be cleared'")
+    settings, database = store(app)
+    forgetting = []
+
+    @sa.event.listens_for(database.engine, "after_cursor_execute")
+    def forget_once_the_journals_are_gone(connection, cursor, statement, *_):
+        if statement.startswith("DELETE FROM journal"):
+            forgetting.append(app.spawn("forget", f"--sender={FIRST_CHAT}", "--yes"))
+            until(lambda: app.sql("SELECT 1 FROM pg_locks WHERE NOT granted"))
+
+    assert counts(pruning.prune(settings, database)) == {"completed_low_risk_ttl": 9}
+    assert forgetting[0].wait().code == 0 and rows(app)["requests"] == 0
+    assert app.sql("SELECT deadlocks FROM pg_stat_database WHERE datname = current_database()") == [(0,)]
+
+
+def test_an_answered_request_leaves_nothing_in_its_row_for_pruning_to_clear(deploy, model):
+    app = deploy(agents={"assistant": model.settings()})
+    app.start()
+    app.wait(app.send("hi"))
+    assert app.sql("SELECT frozen, trace, draft, partial FROM requests") == [(None,) * 4]
 
 
 async def test_a_request_that_is_retried_while_it_is_being_pruned_stays(deploy, model, store, database_url):

@@ -37,7 +37,11 @@ def test_two_beats_run_and_one_stops(deploy_scaled):
     schedule(app, cron="* * * * * *")
 
     def pruned():
-        return len(app.sql("SELECT 1 FROM requests WHERE state = 'answered' AND pruned_at IS NOT NULL"))
+        return len(
+            app.sql(
+                "SELECT 1 FROM requests WHERE state = 'answered' AND id NOT IN (SELECT request_id FROM journal)"
+            )
+        )
 
     until(lambda: pruned() >= 22, why=app.logs)
     beats[0].kill()

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from config.errors import ReplyqError
 from config.settings import Settings
 from core.store.database import Database
+from core.store.dialects import exclude_others
 
 FOLDER = Path(__file__).parent
 # Each file's name starts with its revision.
@@ -46,8 +47,7 @@ def _upgrade(database: Database) -> None:
         if database.is_sqlite:
             connection.exec_driver_sql("PRAGMA journal_mode = WAL")
         with database.begin(connection, idle_seconds=0):
-            if not database.is_sqlite:
-                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+            exclude_others(connection, _MIGRATION_LOCK)
             config = Config(attributes={"connection": connection})
             config.set_main_option("script_location", str(FOLDER).replace("%", "%%"))
             command.upgrade(config, "head")

@@ -209,7 +209,6 @@ def upgrade() -> None:
         sa.Column("size", sa.BigInteger(), autoincrement=False, nullable=False),
         sa.Column("risky", sa.Boolean(), nullable=False),
         sa.Column("disposed_at", sa.Double()),
-        sa.Column("pruned_at", sa.Double()),
         sa.CheckConstraint(
             "(state IN ('asking', 'held')) = (awaiting IS NOT NULL)", name="awaiting_has_subject"
         ),
@@ -223,7 +222,6 @@ def upgrade() -> None:
             "state IN ('queued', 'running', 'waiting', 'asking', 'held', 'failed', 'answered', 'stopped', 'superseded')",
             name="requests_state_known",
         ),
-        sa.CheckConstraint("pruned_at IS NULL OR ended_at IS NOT NULL", name="pruned_has_ended"),
         sa.ForeignKeyConstraint(
             ["conversation_id"], ["conversations.id"], name="requests_conversation_id_fk", ondelete="CASCADE"
         ),
@@ -265,13 +263,6 @@ def upgrade() -> None:
         ["state", "id"],
         postgresql_where=sa.text("turn IS NULL"),
         sqlite_where=sa.text("turn IS NULL"),
-    )
-    op.create_index(
-        "requests_unpruned",
-        "requests",
-        ["ended_at"],
-        postgresql_where=sa.text("ended_at IS NOT NULL AND pruned_at IS NULL"),
-        sqlite_where=sa.text("ended_at IS NOT NULL AND pruned_at IS NULL"),
     )
     op.create_table(
         "blobs",
