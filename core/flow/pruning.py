@@ -23,7 +23,7 @@ BATCH = 400
 JOB = "prune"
 JOB_LEASE_SECONDS = 60
 RENEW_SECONDS = 10
-REST_SHARE = 0.75  # of the time that a batch took, left to live work before the next
+REST_SHARE = 0.7  # of the time that a batch took, left to live work before the next
 LEAST_REST_ON_SQLITE = 0.03  # it has one writer, and those who wait for it only look now and then
 
 log = structlog.get_logger()

@@ -29,7 +29,10 @@ def _has_outgoing(condition: str) -> sa.ColumnElement[bool]:
 # A disposition covers only what its operator could see, and a retry ends the request anew.
 _disposed = sa.func.coalesce(_r.disposed_at >= _r.ended_at, sa.false())
 _FLAGS = _r.risky, _disposed, _has_outgoing("ended_at IS NULL"), _has_outgoing("state = 'failed'")
-_FACTS = sa.select(_r.id, _r.conversation_id, _r.state, _r.ended_at, _r.size, *_FLAGS).where(among(_r.id))
+# Few requests end with any of these. The others' rows are left alone, because an update touches every index.
+_RUNTIME = _r.frozen, _r.files, _r.joined, _r.draft, _r.partial, _r.trace, _r.new_text
+_untidy = sa.or_(_r.quote != "", *(column.is_not(None) for column in _RUNTIME))
+_FACTS = sa.select(_r.id, _r.conversation_id, _r.state, _r.ended_at, _r.size, *_FLAGS, _untidy)
 
 _LOCK = (
     sa.select(conversations.c.id)
@@ -39,13 +42,7 @@ _LOCK = (
 )
 _DELETE_JOURNAL = journal.delete().where(among(journal.c.request_id)).returning(journal.c.request_id)
 _DELETES = [table.delete().where(among(table.c.request_id)) for table in (steps, blobs, outbox)]
-# Few requests end with any of these. The rest are left alone, because an update touches every index.
-_RUNTIME = _r.frozen, _r.files, _r.joined, _r.draft, _r.partial, _r.trace, _r.new_text
-_CLEAR = (
-    requests.update()
-    .where(among(_r.id), sa.or_(_r.quote != "", *(column.is_not(None) for column in _RUNTIME)))
-    .values({_r.quote: ""} | dict.fromkeys(_RUNTIME, sa.null()))
-)
+_TIDY = requests.update().where(among(_r.id)).values({_r.quote: ""} | dict.fromkeys(_RUNTIME, sa.null()))
 
 
 class Facts(NamedTuple):
@@ -58,6 +55,7 @@ class Facts(NamedTuple):
     disposed: bool
     unsent: bool
     undelivered: bool
+    untidy: bool = False
 
     def verdict(self, settings: RetentionSettings, now: float) -> Verdict:
         age = 0 if self.ended_at is None else (now - self.ended_at) / DAY
@@ -131,13 +129,14 @@ def prune(database: Database, settings: RetentionSettings, now: float, page: Seq
         # Another pruner may have been first.
         mine = set(connection.scalars(_DELETE_JOURNAL, _ids(doomed)).all())
         ids = _ids(mine)
-        for statement in (*_DELETES, _CLEAR):
-            connection.execute(statement, ids)
+        for delete in _DELETES:
+            connection.execute(delete, ids)
+        connection.execute(_TIDY, _ids(key for key in mine if doomed[key][0].untidy))
     return [doomed[key] for key in mine]
 
 
 def _facts(connection: sa.Connection, ids: Iterable[str], *wanted: sa.ColumnElement[bool]) -> list[Facts]:
-    return list(map(Facts._make, connection.execute(_FACTS.where(*wanted), _ids(ids)).all()))
+    return list(map(Facts._make, connection.execute(_FACTS.where(among(_r.id), *wanted), _ids(ids)).all()))
 
 
 def _doomed(records: Iterable[Facts], settings: RetentionSettings, now: float) -> dict[str, Judged]:
