@@ -1,8 +1,10 @@
 """An operator's controls by request id, for the API, the command line and the console."""
 
 import asyncio
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import starmap
 
 from core.errors import NotFound, Refused
 from core.flow import controls
@@ -34,22 +36,13 @@ class Operator:
         wanted = replace(wanted, state=wanted.state or "failed")
         # Oldest first, or a newer one could start before an older one has rejoined the line.
         matches = (await self._intake.database.aread(requests.identify, wanted))[::-1]
-        refused = 0
+        retried = 0
         for start in range(0, len(matches), PAGE):
-            outcomes = await asyncio.gather(
-                *(
-                    self._intake.committer.change(conversation_id, partial(self._try_retry, request_id))
-                    for request_id, conversation_id in matches[start : start + PAGE]
-                )
-            )
-            refused += outcomes.count(False)
-        return len(matches) - refused, refused
+            retried += await change_each(self._intake, matches[start : start + PAGE], self._retry)
+        return retried, len(matches) - retried
 
-    def _try_retry(self, request_id: str, ledger: Ledger) -> bool:
-        try:
-            self._apply(request_id, controls.retry, None, ledger)
-        except (Refused, NotFound):  # raised before any change
-            return False
+    def _retry(self, request_id: str, ledger: Ledger) -> bool:
+        self._apply(request_id, controls.retry, None, ledger)
         return True
 
     def _apply(self, request_id: str, control: Control, ticket: str | None, ledger: Ledger) -> None:
@@ -57,3 +50,23 @@ class Operator:
         if controls.is_stale(request, ticket):
             raise Refused(f"{ticket} has already been decided")
         control(ledger, self._intake.settings, request, self._name)
+
+
+async def change_each(
+    intake: Intake, page: Sequence[tuple[str, str]], change: Callable[[str, Ledger], bool]
+) -> int:
+    """Takes ids of requests and of their conversations. Counts the changes made; passes over the forgotten."""
+
+    def attempt(request_id: str, ledger: Ledger) -> bool:
+        try:
+            return change(request_id, ledger)
+        except (Refused, NotFound):  # raised before any change
+            return False
+
+    async def changed(request_id: str, conversation_id: str) -> bool:
+        try:
+            return await intake.committer.change(conversation_id, partial(attempt, request_id))
+        except NotFound:
+            return False
+
+    return sum(await asyncio.gather(*starmap(changed, page)))
