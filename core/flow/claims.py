@@ -182,7 +182,8 @@ class Claim:
             request.heard = None if exit.heard == request.text else exit.heard[:LONGEST_HEARD]
             ledger.move(request, "answered")
             telling.reply(ledger, request, exit.text)
-            request.frozen = request.trace = None  # so that pruning need not rewrite the row
+            # The reply has taken the trace. Without these, pruning need not rewrite the row.
+            request.frozen = request.trace = None
             time_stage(ledger, "answer", ledger.now - request.created_at)
         elif isinstance(exit, Asked):
             ask(ledger, settings, request, exit)

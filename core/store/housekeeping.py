@@ -17,10 +17,10 @@ from core.store.tables import (
     outbox,
     pauses,
     people,
+    pruned,
     receipts,
     requests,
     tallies,
-    unpruned,
 )
 from core.store.tallies import ALL_TIME
 
@@ -47,7 +47,7 @@ def _leftovers(
     if settings.transcript_days is not None:
         said_before = now - settings.transcript_days * DAY
         idle_since = max(idle_since, said_before)
-        yield "transcripts", r.id, [r.id < id_at(said_before), r.ended_at < said_before, ~unpruned]
+        yield "transcripts", r.id, [r.id < id_at(said_before), r.ended_at < said_before, pruned]
     still_open = sa.exists().where(r.id == receipts.c.request_id, r.ended_at.is_(None))
     yield "dedup_keys", receipts.c.at, [receipts.c.at < now - RECEIPT_DAYS * DAY, ~still_open]
     yield "notices", o.id, [o.request_id.is_(None), o.ended_at < now]

@@ -138,7 +138,7 @@ class Request:
     cost: float = 0
     ended_at: float | None = None
 
-    size: int = 0  # bytes of its runtime record
+    size: int = 0  # bytes written to its runtime record
     risky: bool = False  # it ran a write, or was held
     disposed_at: float | None = None
 

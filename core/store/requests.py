@@ -9,7 +9,7 @@ from core.errors import NotFound
 from core.rules.states import State
 from core.store.ledger import Ledger
 from core.store.records import Conversation, Entry, Outgoing, Request
-from core.store.tables import conversations, journal, outbox, requests, unpruned
+from core.store.tables import conversations, journal, outbox, pruned, requests
 from core.text import storable
 
 _r = requests.c
@@ -52,7 +52,7 @@ def latest(ledger: Ledger, limit: int) -> list[Request]:
 
 
 def is_pruned(ledger: Ledger, request: Request) -> bool:
-    return request.ended_at is not None and not ledger.find(_r.id == request.id, unpruned)
+    return request.ended_at is not None and bool(ledger.find(_r.id == request.id, pruned))
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def page(connection: sa.Connection, wanted: Filter, limit: int, before: str | No
 def identify(connection: sa.Connection, wanted: Filter) -> list[tuple[str, str]]:
     """The id of each unpruned match and of its conversation, newest first."""
     matches = sa.select(_r.id, _r.conversation_id).join_from(requests, conversations).where(*conditions(wanted))
-    return [(row[0], row[1]) for row in connection.execute(matches.where(unpruned).order_by(_r.id.desc()))]
+    return [(row[0], row[1]) for row in connection.execute(matches.where(~pruned).order_by(_r.id.desc()))]
 
 
 def in_state(state: State) -> list[sa.ColumnElement[bool]]:
@@ -139,7 +139,7 @@ def conversation_of(connection: sa.Connection, request_id: str) -> Conversation:
 
 
 def load(connection: sa.Connection, where: list[sa.ColumnElement[bool]], limit: int) -> list[Found]:
-    statement = sa.select(requests, conversations, ~unpruned).join_from(requests, conversations).where(*where)
+    statement = sa.select(requests, conversations, pruned).join_from(requests, conversations).where(*where)
     width = len(requests.columns)
     rows = connection.execute(statement.order_by(_r.id.desc()).limit(limit)).all()
     sent: dict[str, list[Outgoing]] = defaultdict(list)

@@ -13,7 +13,7 @@ from core.store.batch import PLANNER_SETTINGS
 from core.store.database import Database
 from core.store.dialects import among, exclude_others
 from core.store.requests import id_at
-from core.store.tables import blobs, conversations, journal, outbox, requests, steps, unpruned
+from core.store.tables import blobs, conversations, first_entry, journal, outbox, pruned, requests, steps
 from core.text import to_json
 
 # Pruning and forgetting reach a request's rows in different orders, and would deadlock.
@@ -32,13 +32,15 @@ _FLAGS = _r.risky, _disposed, _has_outgoing("ended_at IS NULL"), _has_outgoing("
 # Few requests end with any of these. The others' rows are left alone, because an update touches every index.
 _RUNTIME = _r.frozen, _r.files, _r.joined, _r.draft, _r.partial, _r.trace, _r.new_text
 _untidy = sa.or_(_r.quote != "", *(column.is_not(None) for column in _RUNTIME))
-_FACTS = sa.select(_r.id, _r.conversation_id, _r.state, _r.ended_at, _r.size, *_FLAGS, _untidy)
+_FACTS = sa.select(_r.id, _r.conversation_id, _r.state, _r.ended_at, _r.size, *_FLAGS, _untidy).where(
+    among(_r.id)
+)
 
+# Never waits: a change that waited behind it would hold up its whole committer.
 _LOCK = (
     sa.select(conversations.c.id)
     .where(among(conversations.c.id))
-    .order_by(conversations.c.id)
-    .with_for_update(key_share=True)
+    .with_for_update(key_share=True, skip_locked=True)
 )
 _DELETE_JOURNAL = journal.delete().where(among(journal.c.request_id)).returning(journal.c.request_id)
 _DELETES = [table.delete().where(among(table.c.request_id)) for table in (steps, blobs, outbox)]
@@ -68,7 +70,9 @@ class Facts(NamedTuple):
         return not (self.state == "failed" or self.undelivered)
 
 
-Judged = tuple[Facts, Verdict]
+class Judged(NamedTuple):
+    facts: Facts
+    verdict: Verdict
 
 
 def _limits(settings: RetentionSettings, now: float) -> tuple[sa.ColumnElement[bool], sa.ColumnElement[bool]]:
@@ -81,7 +85,7 @@ def census(connection: sa.Connection, settings: RetentionSettings, now: float) -
     """Groups the runtime records that the rule cannot tell apart: one of each, their number and their bytes."""
     traits = [_r.state, *_FLAGS, *_limits(settings, now)]
     named = [trait.label(f"trait{number}") for number, trait in enumerate(traits)]
-    each = sa.select(*named, _r.ended_at, _r.size).where(unpruned).subquery()
+    each = sa.select(*named, _r.ended_at, _r.size).join_from(journal, requests).where(first_entry).subquery()
     *shared, ended_at, size = each.c
     # The youngest and smallest of a group is on the same side of each limit as the rest.
     totals = sa.func.max(ended_at), sa.func.min(size), sa.func.count(), sa.func.sum(size)
@@ -98,10 +102,11 @@ def candidates(database: Database, settings: RetentionSettings, now: float, size
     due = sa.or_(*_limits(settings, now)), sa.or_(~_r.risky, _disposed)
     # Each side is searched where there is least to pass over: few old requests still have a journal.
     split = id_at(now - age_limit(settings) * DAY)
-    old = sa.select(journal.c.request_id).where(journal.c.request_id < split, journal.c.seq == 1)
-    young = sa.select(_r.id).where(_r.id >= split, *due, unpruned)
+    is_due = sa.select(_r.id).where(_r.id == journal.c.request_id, *due).scalar_subquery().is_not(None)
+    old = sa.select(journal.c.request_id).where(journal.c.request_id < split, first_entry, is_due)
+    young = sa.select(_r.id).where(_r.id >= split, *due, ~pruned)
     for ids in chain(_pages(database, old, size), _pages(database, young, size)):
-        yield database.read(_facts, ids, *due)
+        yield database.read(_facts, ids)
 
 
 def _pages(database: Database, ids: sa.Select[Any], size: int) -> Iterator[Sequence[str]]:
@@ -116,32 +121,37 @@ def prune(database: Database, settings: RetentionSettings, now: float, page: Seq
     """Prunes those of a page that the rule lets go, and returns them.
 
     One that could have come back since is judged again under its conversation's lock, which a retry and a
-    resend hold too. The others need no lock, so pruning does not hold up a conversation that is in use.
+    resend hold too; if that is taken, it waits for the next round. The others need no lock.
     """
-    doomed = _doomed(page, settings, now)
-    if not doomed:
-        return []
+    doomed = _doomed((facts for facts in page if facts.is_final), settings, now)
+    unsure = _doomed((facts for facts in page if not facts.is_final), settings, now)
     with database.connect() as connection, database.begin(connection, PLANNER_SETTINGS):
-        if unsure := [doomed.pop(facts.id)[0] for facts in page if not facts.is_final and facts.id in doomed]:
-            connection.execute(_LOCK, _ids(facts.conversation_id for facts in unsure))
-            doomed |= _doomed(_facts(connection, (facts.id for facts in unsure)), settings, now)
         exclude_others(connection, ERASING_LOCK)
-        # Another pruner may have been first.
-        mine = set(connection.scalars(_DELETE_JOURNAL, _ids(doomed)).all())
+        if unsure:
+            doomed |= _doomed(_under_lock(connection, [facts for facts, _ in unsure.values()]), settings, now)
+        mine = set(
+            connection.scalars(_DELETE_JOURNAL, _ids(doomed)).all()
+        )  # another pruner may have been first
         ids = _ids(mine)
         for delete in _DELETES:
             connection.execute(delete, ids)
-        connection.execute(_TIDY, _ids(key for key in mine if doomed[key][0].untidy))
+        connection.execute(_TIDY, _ids(key for key in mine if doomed[key].facts.untidy))
     return [doomed[key] for key in mine]
 
 
-def _facts(connection: sa.Connection, ids: Iterable[str], *wanted: sa.ColumnElement[bool]) -> list[Facts]:
-    return list(map(Facts._make, connection.execute(_FACTS.where(among(_r.id), *wanted), _ids(ids)).all()))
+def _under_lock(connection: sa.Connection, records: Sequence[Facts]) -> list[Facts]:
+    """The present facts of those whose conversation could be locked."""
+    locked = set(connection.scalars(_LOCK, _ids(facts.conversation_id for facts in records)))
+    return _facts(connection, (facts.id for facts in records if facts.conversation_id in locked))
+
+
+def _facts(connection: sa.Connection, ids: Iterable[str]) -> list[Facts]:
+    return list(map(Facts._make, connection.execute(_FACTS, _ids(ids)).all()))
 
 
 def _doomed(records: Iterable[Facts], settings: RetentionSettings, now: float) -> dict[str, Judged]:
-    verdicts = ((facts, facts.verdict(settings, now)) for facts in records)
-    return {facts.id: (facts, verdict) for facts, verdict in verdicts if verdict.action == "prune"}
+    judged = (Judged(facts, facts.verdict(settings, now)) for facts in records)
+    return {one.facts.id: one for one in judged if one.verdict.action == "prune"}
 
 
 def _ids(ids: Iterable[str]) -> dict[str, Any]:

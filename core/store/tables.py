@@ -1,6 +1,6 @@
 """The tables of the queue, with their invariants and indexes."""
 
-from sqlalchemy import CheckConstraint, exists
+from sqlalchemy import CheckConstraint, select
 
 from core.store import records
 from core.store.schema import belongs_to, index, table
@@ -40,8 +40,13 @@ requests = table(
 
 journal = table("journal", records.Entry, ("request_id", "seq"), belongs_to("request_id", "requests"))
 
-# A request is pruned when its journal is gone. A mark in its own row would cost more than all the deletes.
-unpruned = exists().where(journal.c.request_id == requests.c.id, journal.c.seq == 1)
+# A journal begins with its request and is only deleted whole, so its first entry stands for the runtime record.
+# A mark in the request's own row would cost more than all the deletes.
+first_entry = journal.c.seq == 1
+# Not NOT EXISTS, for which PostgreSQL may read the whole journal to list one page.
+pruned = (
+    select(journal.c.seq).where(journal.c.request_id == requests.c.id, first_entry).scalar_subquery().is_(None)
+)
 
 steps = table(
     "steps",

@@ -3,15 +3,18 @@
 import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 import sqlalchemy as sa
 
-from bench.seed import FIRST_CHAT, seed
+from bench.seed import FAILED_EVERY, FIRST_CHAT, seed
 from config.settings import Settings
 from core.flow import controls, pruning
+from core.flow.forgetting import forget_person
 from core.flow.intake import Intake
-from core.store import leases, retention
+from core.flow.operating import Operator
+from core.store import leases, requests, retention
 from core.store.migrations import open_store
 from tests.fakes.model import Error, Hang
 from tests.harness.waiting import until
@@ -120,7 +123,7 @@ def test_an_old_store_is_pruned_once_by_two_pruners_and_only_untidy_rows_are_rew
     assert {key for (key,) in gone} == due
     assert len(to_rewrite) == 3 and not app.sql(f"{untidy} AND {old}")
     assert {key for key, _ in before - set(map(tuple, app.sql(versions)))} <= to_rewrite
-    assert list(retention.candidates(database, settings.retention, time.time(), 20)) == [[]]  # the risky one
+    assert list(retention.candidates(database, settings.retention, time.time(), 20)) == []
 
 
 def test_a_person_who_is_forgotten_in_the_middle_of_a_batch_waits_for_it(deploy_scaled, store):
@@ -128,17 +131,33 @@ def test_a_person_who_is_forgotten_in_the_middle_of_a_batch_waits_for_it(deploy_
     seed(app.database_url, 10, age_days=400)
     app.sql("UPDATE requests SET quote = 'to be cleared'")
     settings, database = store(app)
-    forgetting = []
+    intake, forgetting = Intake(*store(app)), []
 
     @sa.event.listens_for(database.engine, "after_cursor_execute")
     def forget_once_the_journals_are_gone(connection, cursor, statement, *_):
         if statement.startswith("DELETE FROM journal"):
-            forgetting.append(app.spawn("forget", f"--sender={FIRST_CHAT}", "--yes"))
+            forgetting.append(pool.submit(asyncio.run, forget_person(intake, str(FIRST_CHAT))))
             until(lambda: app.sql("SELECT 1 FROM pg_locks WHERE NOT granted"))
 
-    assert counts(pruning.prune(settings, database)) == {"completed_low_risk_ttl": 9}
-    assert forgetting[0].wait().code == 0 and rows(app)["requests"] == 0
+    with closing(intake), ThreadPoolExecutor(1) as pool:
+        assert counts(pruning.prune(settings, database)) == {"completed_low_risk_ttl": 9}
+        assert forgetting[0].result().requests == 10
     assert app.sql("SELECT deadlocks FROM pg_stat_database WHERE datname = current_database()") == [(0,)]
+
+
+async def test_a_bulk_retry_passes_over_a_conversation_that_is_forgotten_meanwhile(deploy, store, monkeypatch):
+    app = deploy()
+    seed(app.database_url, 2 * FAILED_EVERY, conversations=2)
+    identify = requests.identify
+
+    def identify_then_forget(connection, wanted):
+        matches = identify(connection, wanted)
+        assert app.cli("forget", f"--sender={FIRST_CHAT}", "--yes").code == 0
+        return matches
+
+    monkeypatch.setattr(requests, "identify", identify_then_forget)
+    with closing(Intake(*store(app))) as intake:
+        assert await Operator(intake, "ann").retry_all(requests.Filter()) == (1, 1)
 
 
 def test_an_answered_request_leaves_nothing_in_its_row_for_pruning_to_clear(deploy, model):
@@ -162,13 +181,14 @@ async def test_a_request_that_is_retried_while_it_is_being_pruned_stays(deploy, 
     def retry_as_the_prune_starts(ledger):
         controls.retry(ledger, settings, ledger.request(failed["id"]), "ann")
         racing = pool.submit(retention.prune, database, settings.retention, now, page)
-        until(lambda: database.is_sqlite or app.sql("SELECT 1 FROM pg_locks WHERE NOT granted"))
+        until(lambda: database.is_sqlite or racing.done())  # on PostgreSQL it does not wait for the lock
         return racing
 
     intake = Intake(settings, database)
     with ThreadPoolExecutor(1) as pool:
         racing = await intake.committer.change(page[0].conversation_id, retry_as_the_prune_starts)
         assert await asyncio.wrap_future(racing) == []
+    assert retention.prune(database, settings.retention, now, page) == []  # the lock is free, the page is stale
     intake.close()
     assert len(app.sql("SELECT * FROM journal")) == len(failed["events"]) + 1
 
