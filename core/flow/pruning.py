@@ -19,11 +19,11 @@ from core.store.dialects import now
 from core.store.lessons.queries import log_size
 from core.store.records import Json
 
-BATCH = 400
+BATCH = 300
 JOB = "prune"
 JOB_LEASE_SECONDS = 60
 RENEW_SECONDS = 10
-REST_SHARE = 0.7  # of the time that a batch took, left to live work before the next
+REST_SHARE = 0.8  # of the time that a batch took, left to live work before the next
 LEAST_REST_ON_SQLITE = 0.03  # it has one writer, and those who wait for it only look now and then
 
 log = structlog.get_logger()
@@ -58,8 +58,8 @@ def preview(settings: Settings, database: Database) -> Summary:
         moment = now(connection)
         if (memory := log_size(connection))[0]:
             summary.count(decide(Record("memory"), settings.retention), *memory)
-        for facts, records, size in retention.census(connection, settings.retention, moment):
-            summary.count(facts.verdict(settings.retention, moment), records, size)
+        for group in retention.census(connection, settings.retention, moment):
+            summary.count(group.verdict, group.records, group.bytes)
     return summary
 
 
@@ -83,9 +83,10 @@ def _rests(settings: Settings, database: Database, summary: Summary) -> Iterator
 def _batches(settings: Settings, database: Database, summary: Summary) -> Iterator[None]:
     """Does one short batch of the work at each step, and holds nothing in between."""
     moment = database.read(now)
+    pruner = retention.Pruner(database, settings.retention, moment)
     for page in retention.candidates(database, settings.retention, moment, BATCH):
-        for facts, verdict in retention.prune(database, settings.retention, moment, page):
-            summary.count(verdict, 1, facts.size)
+        for group in pruner.prune(page):
+            summary.count(group.verdict, group.records, group.bytes)
         yield
     for kind, count in housekeeping.tidy(database, settings.retention, moment, BATCH):
         summary.deleted += {kind: count}

@@ -176,19 +176,20 @@ async def test_a_request_that_is_retried_while_it_is_being_pruned_stays(deploy, 
     settings, database = store(app, completed_days=0)
     now = time.time() + 1
     (page,) = retention.candidates(database, settings.retention, now, 10)
-    assert [facts.verdict(settings.retention, now).action for facts in page] == ["prune"]
+    assert counts(pruning.preview(settings, database)) == {"completed_low_risk_ttl": 1}
+    pruner = retention.Pruner(database, settings.retention, now)
 
     def retry_as_the_prune_starts(ledger):
         controls.retry(ledger, settings, ledger.request(failed["id"]), "ann")
-        racing = pool.submit(retention.prune, database, settings.retention, now, page)
+        racing = pool.submit(pruner.prune, page)
         until(lambda: database.is_sqlite or racing.done())  # on PostgreSQL it does not wait for the lock
         return racing
 
     intake = Intake(settings, database)
     with ThreadPoolExecutor(1) as pool:
-        racing = await intake.committer.change(page[0].conversation_id, retry_as_the_prune_starts)
+        racing = await intake.committer.change(failed["conversation_id"], retry_as_the_prune_starts)
         assert await asyncio.wrap_future(racing) == []
-    assert retention.prune(database, settings.retention, now, page) == []  # the lock is free, the page is stale
+    assert pruner.prune(page) == []  # the lock is free, the page is stale
     intake.close()
     assert len(app.sql("SELECT * FROM journal")) == len(failed["events"]) + 1
 
