@@ -66,8 +66,8 @@ async def prune(rig: Rig, way: type[Command | Round]) -> Figures:
                 known = connection.exec_driver_sql("SELECT chat::int, turns FROM conversations")
                 turns = Counter({row.chat: row.turns for row in known})
                 connection.exec_driver_sql("CHECKPOINT")
-            chats, extra = list(turns), SHORT_RETENTION | {"database_url": url}
-            async with rig.chatting(extra=extra, turns=turns) as (world, running):
+            chats = list(turns)
+            async with rig.chatting(database_url=url, extra=SHORT_RETENTION, turns=turns) as (world, running):
                 calm_until = perf_counter() + CALM_SECONDS * min(rig.scale * 3, 1)
                 calm = await _talk(world, chats, lambda: perf_counter() < calm_until)
                 pruner = await asyncio.to_thread(way, running, database)

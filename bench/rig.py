@@ -126,6 +126,7 @@ class Rig(ExitStack):
         target: str = "replyq",
         *,
         turns_at_once: int | None = TURNS_AT_ONCE,
+        database_url: str | None = None,
         extra: dict[str, Any] | None = None,
         turns: Counter[int] | None = None,
         **layout: Any,
@@ -133,6 +134,7 @@ class Rig(ExitStack):
         """The app that every target has, warmed up, and the world around it."""
         async with World(turns) as world:
             settings = world.settings() | ({"worker": {"concurrency": turns_at_once}} if turns_at_once else {})
+            settings |= {"database_url": database_url} if database_url else {}
             settings |= extra or {}
             with self.running(settings, target, **layout) as running:
                 world.webhook_port = running.app.port

@@ -31,7 +31,7 @@ async def large(rig: Rig) -> Figures:
     """throughput beside 1,000,000 stored requests, and latency in a chat of 10,000 turns; both against empty"""
     figures: Figures = {}
     for name, (url, turns) in {"empty": (None, None), "large": _filled(rig)}.items():
-        async with rig.chatting(extra={"database_url": url}, turns=turns) as (world, running):
+        async with rig.chatting(database_url=url, turns=turns) as (world, running):
             for figure, value in (await drain(world, running, world.new_chats(rig.scaled(200), 10))).items():
                 figures[Figure(f"{figure.name}, {name}", figure.unit)] = value
             await world.burst([LONG_CHAT] * HISTORY_TURNS)  # so that both send as much history
