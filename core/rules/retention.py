@@ -1,5 +1,6 @@
 """Whether a record is kept or pruned, and why."""
 
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from config.memory import RetentionSettings
@@ -20,7 +21,8 @@ Reason = Literal[
 ]
 
 
-class Record(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Record:
     standing: Standing
     age_days: float = 0  # since its end
     size: int = 0

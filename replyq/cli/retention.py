@@ -19,10 +19,8 @@ if TYPE_CHECKING:
 def prune(settings: "Settings", dry_run: bool, as_json: bool) -> None:
     """Apply retention now. Beat does the same every hour."""
     from core.flow import pruning
-    from core.heap import settle_heap
     from core.store.migrations import open_store
 
-    settle_heap()
     summary = (pruning.preview if dry_run else pruning.prune)(settings, open_store(settings))
     if as_json:
         print_json({"dry_run": dry_run, **vars(summary)})
