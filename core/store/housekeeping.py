@@ -11,6 +11,7 @@ from core.store.database import Database
 from core.store.people import CODE_SECONDS
 from core.store.requests import id_at
 from core.store.schedules import schedules
+from core.store.schema import Condition
 from core.store.tables import (
     conversations,
     leases,
@@ -27,8 +28,6 @@ from core.store.tallies import ALL_TIME
 RECEIPT_DAYS = 7
 TALLY_DAYS = 30
 SPENT_SCHEDULE_DAYS = 7
-
-Condition = sa.ColumnElement[bool]
 
 
 def tidy(database: Database, settings: RetentionSettings, now: float, size: int) -> Iterator[tuple[str, int]]:

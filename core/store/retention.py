@@ -12,13 +12,13 @@ from core.store.batch import PLANNER_SETTINGS
 from core.store.database import Database
 from core.store.dialects import among, exclude_others
 from core.store.requests import id_at
+from core.store.schema import Condition
 from core.store.tables import blobs, conversations, first_entry, journal, outbox, pruned, requests, steps
 from core.text import to_json
 
 # One pruner at a time, and none beside `forget`, which reaches a request's rows in another order.
 ERASING_LOCK = 0x7265706C7972
 
-Condition = sa.ColumnElement[bool]
 
 _r = requests.c
 

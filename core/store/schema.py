@@ -18,6 +18,8 @@ TABLES: dict[type, sa.Table] = {}
 # Compared byte by byte on every database, whatever its locale.
 Key = Annotated[str, "key"]
 
+Condition = sa.ColumnElement[bool]
+
 
 class JsonText(sa.TypeDecorator[Any]):
     """JSON kept as text: jsonb would reorder a tool's arguments, and refuse an escaped NUL."""

@@ -16,7 +16,7 @@ from core.rules.lessons.evaluator import OPEN, RETRIEVABLE, Evaluator, Event, Le
 from core.rules.lessons.runs import events_of
 from core.store.batch import PLANNER_SETTINGS
 from core.store.database import Database
-from core.store.dialects import among
+from core.store.dialects import among, exclude_others
 from core.store.flush import Write, flush
 from core.store.lessons import index, reports
 from core.store.lessons.integrity import Damaged, glance, seal, sealed, watching
@@ -185,8 +185,8 @@ def announce(connection: sa.Connection) -> None:
 def locked(database: Database, patience: float = 0) -> Iterator[sa.Connection]:
     """With `patience`, waits no more than that many seconds for another writer, then raises `StoreDown`."""
     settings = f"{PLANNER_SETTINGS}; SET LOCAL lock_timeout = {int(patience * 1000)}"
-    settings += f"; SELECT pg_advisory_xact_lock({_LOCK})"
     with database.connect() as connection, database.begin(connection, settings):
+        exclude_others(connection, _LOCK)
         yield connection
 
 
